@@ -1,0 +1,1 @@
+"""Special functions and small-matrix algebra, with no statistics in them."""

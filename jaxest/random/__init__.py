@@ -1,0 +1,1 @@
+"""Samplers that are exact in float64."""

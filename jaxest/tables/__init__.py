@@ -1,0 +1,1 @@
+"""Labelled results, and their layout as text and HTML."""
