@@ -2,9 +2,25 @@
 
 import jax
 
+from jaxest import random
 from jaxest.errors import DataError, FitWarning, ModelError
+from jaxest.models import Model, covariance, interval, ordered, periodic, positive, real, simplex
+from jaxest.tables import Matrix
 
 # Global, because in a scoped mode the arrays that a likelihood closes over would be float32.
 jax.config.update("jax_enable_x64", True)
 
-__all__ = ["DataError", "FitWarning", "ModelError"]
+__all__ = [
+    "DataError",
+    "FitWarning",
+    "Matrix",
+    "Model",
+    "ModelError", "random",
+    "covariance",
+    "interval",
+    "ordered",
+    "periodic",
+    "positive",
+    "real",
+    "simplex",
+]

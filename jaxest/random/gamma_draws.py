@@ -1,0 +1,80 @@
+"""Gamma draws, kept in two factors so that none underflows, and their derivative in the shape."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxest.numerics.elementary import log, log1p
+from jaxest.random.arguments import POSITIVE
+from jaxest.random.philox import Stream, bits_for, to_normal, to_uniform
+from jaxest.random.rejection import draw_pooled, first_accepted
+
+# Below this log x, the distribution function is x^a / gamma(a + 1) to rounding.
+_LOG_TINY_DRAW = -40.0
+# Above this shape JAX's series for the derivative takes thousands of terms, and the Cornish-Fisher
+# expansion is good to 1e-8.
+_LARGE_SHAPE = 1e6
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def gamma_factors(seed: Array, a: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """`(body, power)`, where `body * exp(power)` is Gamma(a). The body is NaN for an invalid `a`."""
+    valid = POSITIVE.holds(a)
+    body, power = draw_pooled(_kernel, seed, shape, jnp.where(valid, a, 1.0))
+    return jnp.where(valid, body, jnp.nan), power
+
+
+def _kernel(size: int, seeds: Array, a: Array) -> tuple[Array, Array]:
+    """For a < 1, Gamma(a) is Gamma(a + 1) times a uniform to the power 1 / a."""
+    small = a < 1
+    body = first_accepted(_propose, Stream.GAMMA, size, seeds, jnp.where(small, a + 1, a) - 1 / 3)
+
+    def power() -> Array:
+        uniform = to_uniform(bits_for(seeds, (size,), Stream.SMALL_SHAPE)[0])
+        # Kept finite, since beta takes a difference of two powers.
+        return log(uniform) * jnp.where(small, 1 / jnp.maximum(a, 1e-300), 0.0)
+
+    return body, lax.cond(small.any(), power, lambda: jnp.zeros_like(body))
+
+
+def _propose(bits: Array, more_bits: Array, d: Array) -> Array:
+    """Marsaglia and Tsang (2000) for shape d + 1/3 >= 1: d (1 + t)^3 with t normal, or NaN."""
+    # Of the 128 bits, the radius takes 52, the angle 40 and the acceptance test 36.
+    x = to_normal(bits, more_bits & np.uint64(2**64 - 2**24))
+    uniform = to_uniform((more_bits << np.uint64(40)) | ((bits << np.uint64(52)) >> np.uint64(24)))
+    t = x * (1 / jnp.sqrt(9 * d))
+    # The usual d (1 - v + log v) loses digits in proportion to d; this form, to its root.
+    log_ratio = 0.5 * x * x + d * (3 * (log1p(t) - t) - t * t * (3 + t))
+    return jnp.where(uniform < jnp.exp(log_ratio), d * (1 + t) ** 3, jnp.nan)
+
+
+@gamma_factors.defjvp
+def _factors_jvp(
+    shape: tuple[int, ...], primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    seed, a = primals
+    body, power = gamma_factors(seed, a, shape)
+    slope = _log_slope(jnp.broadcast_to(a, shape), body, power)
+    return (body, power), (jnp.zeros_like(body), slope * tangents[1])
+
+
+@jax.custom_jvp
+def _log_slope(a: Array, body: Array, power: Array) -> Array:
+    """d log x / da with the draw's quantile held fixed (implicit reparameterisation)."""
+    x, log_x = body * jnp.exp(power), log(body) + power
+    tiny, large = log_x < _LOG_TINY_DRAW, a > _LARGE_SHAPE
+    skip = tiny | large | jnp.isnan(x)
+    usual = lax.random_gamma_grad(jnp.where(skip, 1.0, a), jnp.where(skip, 1.0, x))
+    excess = x / a - 1
+    expansion = 1 + excess / 2 - excess**2 / 6 + 1 / (6 * a)
+    return jnp.where(tiny, (lax.digamma(a + 1) - log_x) / a, jnp.where(large, expansion, usual) / x)
+
+
+@_log_slope.defjvp
+def _log_slope_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    # JAX has no second derivative of a draw. NaN says so, and unlike an error it lets through the
+    # Hessian of a function that stops the gradient of its draws.
+    return _log_slope(*primals), jnp.nan * tangents[0]

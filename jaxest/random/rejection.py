@@ -1,0 +1,110 @@
+"""Running a rejection sampler over whole arrays, with the keys of a `vmap` pooled.
+
+A kernel here takes seeds of shape (keys, 1) and parameters that broadcast to (keys, size), and
+returns draws of shape (keys, size). Attempt j at draw i of a key reads bits that depend on
+(key, i, j) alone, so the order of the work, and the company that a key is in, change no draw.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.custom_batching import custom_vmap
+
+from jaxest.random.philox import Stream, philox
+
+# A lane's place is one integer: the index of its draw, and above these bits the attempt.
+_INDEX_BITS = 44
+_ONE_ATTEMPT = np.uint64(1 << _INDEX_BITS)
+_INDEX_MASK = np.uint64((1 << _INDEX_BITS) - 1)
+# Few lanes mean many turns of the loop; many lanes idle while the unluckiest finishes. The best
+# number grows as the root of the work, and a turn costs a GPU far more draws than it costs a CPU.
+_LANES_PER_ROOT_ON_CPU = 6
+_LANES_PER_ROOT_ELSEWHERE = 400
+# A multiple of every vector width, so that no lane runs in a scalar remainder loop.
+_LANE_MULTIPLE = 32
+
+
+def first_accepted(
+    propose: Callable[..., Array], stream: Stream, size: int, seeds: Array, *params: Array
+) -> Array:
+    """For each draw, the first of `propose(bits, more_bits, *params)` that is not NaN.
+
+    Each lane works through its own share of the draws and moves on when it accepts, so a rejection
+    costs one more proposal, not one more pass over the array. The parameters must be valid.
+    """
+    shape = (len(seeds), size)
+    total = math.prod(shape)
+    on_cpu = jax.default_backend() == "cpu"
+    wanted = (_LANES_PER_ROOT_ON_CPU if on_cpu else _LANES_PER_ROOT_ELSEWHERE) * math.sqrt(total)
+    lanes = _LANE_MULTIPLE * math.ceil(min(wanted, total) / _LANE_MULTIPLE)
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        place, draws = state
+        index = (place & _INDEX_MASK).astype(jnp.int64)
+        # Integer division is not vectorised; the half keeps rounding from crossing an integer.
+        key = ((index + 0.5) * (1 / size)).astype(jnp.int64)
+        key_start = key * size
+
+        def look_up(table: Array) -> Array:
+            if table.size == 1:
+                return table.reshape(())
+            at = index if table.shape == shape else key if len(table) > 1 else index - key_start
+            return table.ravel().at[at].get(mode="clip", wrap_negative_indices=False)
+
+        bits = philox(place - key_start.astype(jnp.uint64), look_up(seeds), stream)
+        proposal = propose(*bits, *map(look_up, params))
+        draws = draws.at[index].set(
+            proposal, mode="drop", unique_indices=True, wrap_negative_indices=False
+        )
+        onward = (place & _INDEX_MASK) + np.uint64(lanes)
+        return jnp.where(jnp.isnan(proposal), place + _ONE_ATTEMPT, onward), draws
+
+    def unfinished(state: tuple[Array, Array]) -> Array:
+        return jnp.min(state[0] & _INDEX_MASK) < total
+
+    start = (lax.iota(jnp.uint64, lanes), jnp.zeros(total))
+    return lax.while_loop(unfinished, attempt, start)[1].reshape(shape)
+
+
+def draw_pooled(
+    kernel: Callable[..., Any], seed: Array, shape: tuple[int, ...], *params: Array
+) -> Any:
+    """Run `kernel(size, seeds, *params)` for one seed, and for all of them at once under `vmap`.
+
+    Plain `vmap` would give each key a loop of its own length and run both sides of every `cond`.
+    """
+    size = math.prod(shape)
+    rows = [
+        x if x.size == 1 else jnp.broadcast_to(x, shape) for x in map(lax.stop_gradient, params)
+    ]
+    draws = _pooling(kernel, max(size, 1))(
+        seed.reshape(1, 1), *(x.reshape(1, -1) if x.size else jnp.ones((1, 1)) for x in rows)
+    )
+    return jax.tree.map(lambda x: x[0, :size].reshape(shape), draws)
+
+
+@functools.lru_cache(maxsize=256)
+def _pooling(kernel: Callable[..., Any], size: int) -> Callable[..., Any]:
+    """The kernel, with a batching rule that folds a mapped axis into the axis of keys."""
+    pooled = custom_vmap(lambda *tables: kernel(size, *tables))
+
+    @pooled.def_vmap
+    def fold(batch: int, mapped: Sequence[bool], seeds: Array, *params: Array) -> tuple[Any, Any]:
+        keys = seeds.shape[-2]
+
+        def spread(table: Array) -> Array:
+            width = table.shape[-1]
+            return jnp.broadcast_to(table, (batch, keys, width)).reshape(batch * keys, width)
+
+        tables = [x if x.ndim == 2 and len(x) == 1 else spread(x) for x in params]
+        draws = pooled(spread(seeds), *tables)
+        draws = jax.tree.map(lambda x: x.reshape(batch, keys, size), draws)
+        return draws, jax.tree.map(lambda _: True, draws)
+
+    return pooled
