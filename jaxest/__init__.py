@@ -5,6 +5,7 @@ import jax
 from jaxest import random
 from jaxest.errors import DataError, FitWarning, ModelError
 from jaxest.models import Model, covariance, interval, ordered, periodic, positive, real, simplex
+from jaxest.numerics import special
 from jaxest.tables import Matrix
 
 # Global, because in a scoped mode the arrays that a likelihood closes over would be float32.
@@ -24,4 +25,5 @@ __all__ = [
     "random",
     "real",
     "simplex",
+    "special",
 ]

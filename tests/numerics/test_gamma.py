@@ -1,10 +1,11 @@
-"""lgamma and its derivatives against mpmath, and against JAX at the special values."""
+"""lgamma and its derivatives against mpmath, and against JAX and SciPy at the special values."""
 
 import jax
 import mpmath
 import numpy as np
 import pytest
 from jax import lax
+from scipy import special
 
 from jaxest.numerics.gamma import digamma, lgamma, trigamma
 
@@ -42,9 +43,9 @@ def test_lgamma_is_exactly_zero_at_one_and_two():
     assert lgamma(np.array([1, 2])).tolist() == [0, 0]
 
 
-def test_special_values_match_jax():
+def test_special_values_match_jax_and_scipy():
     np.testing.assert_allclose(lgamma(SPECIAL), lax.lgamma(SPECIAL), rtol=1e-14)
-    np.testing.assert_allclose(digamma(SPECIAL), lax.digamma(SPECIAL), rtol=1e-14)
+    np.testing.assert_allclose(digamma(SPECIAL), special.digamma(SPECIAL), rtol=1e-14)
 
 
 def test_trigamma_at_special_values():
