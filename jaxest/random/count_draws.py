@@ -17,9 +17,6 @@ from jaxest.random.rejection import first_accepted
 SMALL_MEAN = 10.0
 # With a smaller mean, a count above this has a chance below 1e-16, which no uniform resolves.
 _INVERSION_TERMS = 46
-# BTRS scales its hat by the probability of the mode. The normal density's peak is cheaper, and
-# this much over the standard deviation covers the difference.
-_HAT_MARGIN = 0.1
 # Stirling's series for log gamma(y), in 1 / y; from y = 8 on these terms reach 1e-13.
 _STIRLING_SERIES = [1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12]
 _STIRLING_REMAINDERS = {
@@ -56,7 +53,7 @@ def _by_regime(
     propose: Callable[..., Array],
     *params: tuple[Array, float],
 ) -> Array:
-    """Run each method only if a draw needs it. A parameter comes with a stand-in for small means."""
+    """Run each method only if needed. Each parameter comes with its stand-in for small means."""
     small = mean < SMALL_MEAN
 
     def by_rejection() -> Array:
@@ -91,7 +88,8 @@ def candidate(uniform: Array, mean: Array, p: Array | float) -> tuple[Array, Arr
     # The whole part of a large mean is added last, so that rounding moves no count.
     whole = jnp.floor(mean)
     count = whole + jnp.floor((2 * a / edge + b) * centred + (mean - whole + 0.5))
-    area = (2.83 + 5.1 / b) * (1 + _HAT_MARGIN / spread) / math.sqrt(2 * math.pi)
+    # BTRS scales by the mode's probability. The normal density's peak is cheaper and also covers.
+    area = (2.83 + 5.1 / b) / math.sqrt(2 * math.pi)
     return count, area * edge * edge / (a + b * edge * edge)
 
 

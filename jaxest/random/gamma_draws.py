@@ -21,7 +21,7 @@ _LARGE_SHAPE = 1e6
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def gamma_factors(seed: Array, a: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """`(body, power)`, where `body * exp(power)` is Gamma(a). The body is NaN for an invalid `a`."""
+    """`(body, power)`, where `body * exp(power)` is Gamma(a). The body is NaN if `a` is invalid."""
     valid = POSITIVE.holds(a)
     body, power = draw_pooled(_kernel, seed, shape, jnp.where(valid, a, 1.0))
     return jnp.where(valid, body, jnp.nan), power

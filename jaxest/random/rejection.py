@@ -29,6 +29,8 @@ _LANES_PER_ROOT_ELSEWHERE = 400
 # A multiple of every vector width, so that no lane runs in a scalar remainder loop.
 _LANE_MULTIPLE = 32
 
+_State = tuple[Array, Array, Array]
+
 
 def first_accepted(
     propose: Callable[..., Array], stream: Stream, size: int, seeds: Array, *params: Array
@@ -44,8 +46,7 @@ def first_accepted(
     wanted = (_LANES_PER_ROOT_ON_CPU if on_cpu else _LANES_PER_ROOT_ELSEWHERE) * math.sqrt(total)
     lanes = _LANE_MULTIPLE * math.ceil(min(wanted, total) / _LANE_MULTIPLE)
 
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        place, draws = state
+    def propose_at(place: Array) -> Array:
         index = (place & _INDEX_MASK).astype(jnp.int64)
         # Integer division is not vectorised; the half keeps rounding from crossing an integer.
         key = ((index + 0.5) * (1 / size)).astype(jnp.int64)
@@ -58,18 +59,22 @@ def first_accepted(
             return table.ravel().at[at].get(mode="clip", wrap_negative_indices=False)
 
         bits = philox(place - key_start.astype(jnp.uint64), look_up(seeds), stream)
-        proposal = propose(*bits, *map(look_up, params))
-        draws = draws.at[index].set(
-            proposal, mode="drop", unique_indices=True, wrap_negative_indices=False
-        )
-        onward = (place & _INDEX_MASK) + np.uint64(lanes)
-        return jnp.where(jnp.isnan(proposal), place + _ONE_ATTEMPT, onward), draws
+        return propose(*bits, *map(look_up, params))
 
-    def unfinished(state: tuple[Array, Array]) -> Array:
+    # A proposal is stored on the turn after it is made. Used in the same turn, XLA would compute
+    # it again for each of its uses.
+    def turn(state: _State) -> _State:
+        place, proposal, draws = state
+        index = place & _INDEX_MASK
+        draws = draws.at[index].set(proposal, mode="drop", unique_indices=True)
+        place = jnp.where(jnp.isnan(proposal), place + _ONE_ATTEMPT, index + np.uint64(lanes))
+        return place, propose_at(place), draws
+
+    def unfinished(state: _State) -> Array:
         return jnp.min(state[0] & _INDEX_MASK) < total
 
-    start = (lax.iota(jnp.uint64, lanes), jnp.zeros(total))
-    return lax.while_loop(unfinished, attempt, start)[1].reshape(shape)
+    start = (lax.iota(jnp.uint64, lanes), jnp.full(lanes, np.float64("nan")), jnp.zeros(total))
+    return lax.while_loop(unfinished, turn, start)[2].reshape(shape)
 
 
 def draw_pooled(
