@@ -9,9 +9,9 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxest.numerics.elementary import log1p
+from jaxest.numerics.elementary import log, log1p
 from jaxest.random.philox import Stream, bits_for, to_uniform
-from jaxest.random.rejection import first_accepted
+from jaxest.random.rejection import Method, first_accepted
 
 # The hat of the rejection method holds from this mean up.
 SMALL_MEAN = 10.0
@@ -58,7 +58,7 @@ def _by_regime(
 
     def by_rejection() -> Array:
         large = [jnp.where(small, stand_in, value) for value, stand_in in params]
-        return first_accepted(propose, Stream.COUNT, size, seeds, *large)
+        return first_accepted(Method(Stream.COUNT, _two_uniforms, propose), size, seeds, *large)
 
     def by_inversion(counts: Array) -> Array:
         uniform = to_uniform(bits_for(seeds, (size,), Stream.COUNT)[0])
@@ -106,26 +106,30 @@ def _poisson_exponent(k: Array, mean: Array) -> Array:
     return (y - mean) - k * log1p((y - mean) / mean) - remainder
 
 
-def poisson_mass(k: Array, rate: Array) -> Array:
-    """P(k), with a relative error of the order of rounding times the standard deviation."""
-    return jnp.exp(_poisson_exponent(k, rate)) / jnp.sqrt(2 * math.pi * (k + 1))
+def poisson_mass(k: Array, rate: Array) -> tuple[Array, Array]:
+    """`(exponent, divisor)`, where P(k) = exp(exponent) / divisor."""
+    return _poisson_exponent(k, rate), jnp.sqrt(2 * math.pi * (k + 1))
 
 
-def binomial_mass(k: Array, n: Array, p: Array) -> Array:
-    """P(k), as the law of one of two Poisson counts given that their sum is n."""
+def binomial_mass(k: Array, n: Array, p: Array) -> tuple[Array, Array]:
+    """The same for a binomial, as the law of one of two Poisson counts given their sum, n."""
     mean = n * p
     exponent = _poisson_exponent(k, mean) + _poisson_exponent(n - k, n - mean)
-    scale = (n + 1) / (2 * math.pi * (k + 1) * (n - k + 1))
-    return jnp.exp(exponent - _poisson_exponent(n, n)) * jnp.sqrt(scale)
+    divisor = jnp.sqrt(2 * math.pi * (k + 1) * (n - k + 1) / (n + 1))
+    return exponent - _poisson_exponent(n, n), divisor
 
 
-def _propose_poisson(bits: Array, more_bits: Array, rate: Array) -> Array:
-    k, hat = candidate(to_uniform(bits), rate, 0.0)
-    accepted = (k >= 0) & (to_uniform(more_bits) * hat < poisson_mass(k, rate))
-    return jnp.where(accepted, k, jnp.nan)
+def _propose_poisson(position: Array, height: Array, rate: Array) -> Array:
+    k, hat = candidate(position, rate, 0.0)
+    exponent, divisor = poisson_mass(k, rate)
+    return jnp.where((k >= 0) & (log(height * hat * divisor) < exponent), k, jnp.nan)
 
 
-def _propose_binomial(bits: Array, more_bits: Array, n: Array, p: Array) -> Array:
-    k, hat = candidate(to_uniform(bits), n * p, p)
-    accepted = (k >= 0) & (k <= n) & (to_uniform(more_bits) * hat < binomial_mass(k, n, p))
-    return jnp.where(accepted, k, jnp.nan)
+def _propose_binomial(position: Array, height: Array, n: Array, p: Array) -> Array:
+    k, hat = candidate(position, n * p, p)
+    exponent, divisor = binomial_mass(k, n, p)
+    return jnp.where((k >= 0) & (k <= n) & (log(height * hat * divisor) < exponent), k, jnp.nan)
+
+
+def _two_uniforms(bits: Array, more_bits: Array) -> tuple[Array, Array]:
+    return to_uniform(bits), to_uniform(more_bits)

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxest.numerics.elementary import log, log1p
 from jaxest.random.arguments import POSITIVE
 from jaxest.random.philox import Stream, bits_for, to_normal, to_uniform
-from jaxest.random.rejection import draw_pooled, first_accepted
+from jaxest.random.rejection import Method, draw_pooled, first_accepted
 
 # Below this log x, the distribution function is x^a / gamma(a + 1) to rounding.
 _LOG_TINY_DRAW = -40.0
@@ -30,7 +30,7 @@ def gamma_factors(seed: Array, a: Array, shape: tuple[int, ...]) -> tuple[Array,
 def _kernel(size: int, seeds: Array, a: Array) -> tuple[Array, Array]:
     """For a < 1, Gamma(a) is Gamma(a + 1) times a uniform to the power 1 / a."""
     small = a < 1
-    body = first_accepted(_propose, Stream.GAMMA, size, seeds, jnp.where(small, a + 1, a) - 1 / 3)
+    body = first_accepted(_METHOD, size, seeds, jnp.where(small, a + 1, a) - 1 / 3)
 
     def power() -> Array:
         uniform = to_uniform(bits_for(seeds, (size,), Stream.SMALL_SHAPE)[0])
@@ -40,15 +40,22 @@ def _kernel(size: int, seeds: Array, a: Array) -> tuple[Array, Array]:
     return body, lax.cond(small.any(), power, lambda: jnp.zeros_like(body))
 
 
-def _propose(bits: Array, more_bits: Array, d: Array) -> Array:
+def _noise(bits: Array, more_bits: Array) -> tuple[Array, Array]:
+    """A normal and the logarithm of a uniform, from 52 + 40 and 36 of the 128 bits."""
+    normal = to_normal(bits, more_bits & np.uint64(2**64 - 2**24))
+    rest = (more_bits << np.uint64(40)) | ((bits << np.uint64(52)) >> np.uint64(24))
+    return normal, log(to_uniform(rest))
+
+
+def _propose(normal: Array, log_uniform: Array, d: Array) -> Array:
     """Marsaglia and Tsang (2000) for shape d + 1/3 >= 1: d (1 + t)^3 with t normal, or NaN."""
-    # Of the 128 bits, the radius takes 52, the angle 40 and the acceptance test 36.
-    x = to_normal(bits, more_bits & np.uint64(2**64 - 2**24))
-    uniform = to_uniform((more_bits << np.uint64(40)) | ((bits << np.uint64(52)) >> np.uint64(24)))
-    t = x * (1 / jnp.sqrt(9 * d))
+    t = normal * (1 / jnp.sqrt(9 * d))
     # The usual d (1 - v + log v) loses digits in proportion to d; this form, to its root.
-    log_ratio = 0.5 * x * x + d * (3 * (log1p(t) - t) - t * t * (3 + t))
-    return jnp.where(uniform < jnp.exp(log_ratio), d * (1 + t) ** 3, jnp.nan)
+    log_ratio = 0.5 * normal**2 + d * (3 * (log1p(t) - t) - t * t * (3 + t))
+    return jnp.where(log_uniform < log_ratio, d * (1 + t) ** 3, jnp.nan)
+
+
+_METHOD = Method(Stream.GAMMA, _noise, _propose)
 
 
 @gamma_factors.defjvp

@@ -5,6 +5,7 @@ returns draws of shape (keys, size). Attempt j at draw i of a key reads bits tha
 (key, i, j) alone, so the order of the work, and the company that a key is in, change no draw.
 """
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -24,57 +25,83 @@ _ONE_ATTEMPT = np.uint64(1 << _INDEX_BITS)
 _INDEX_MASK = np.uint64((1 << _INDEX_BITS) - 1)
 # Few lanes mean many turns of the loop; many lanes idle while the unluckiest finishes. The best
 # number grows as the root of the work, and a turn costs a GPU far more draws than it costs a CPU.
-_LANES_PER_ROOT_ON_CPU = 6
+_LANES_PER_ROOT_ON_CPU = 3
 _LANES_PER_ROOT_ELSEWHERE = 400
 # A multiple of every vector width, so that no lane runs in a scalar remainder loop.
 _LANE_MULTIPLE = 32
 
-_State = tuple[Array, Array, Array]
+_State = tuple[Array, Array, Array, Array]
 
 
-def first_accepted(
-    propose: Callable[..., Array], stream: Stream, size: int, seeds: Array, *params: Array
-) -> Array:
-    """For each draw, the first of `propose(bits, more_bits, *params)` that is not NaN.
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A rejection method: `noise` makes two variates of 128 bits, and `propose` a draw of those.
+
+    `propose(first, second, *params)` returns NaN to reject.
+    """
+
+    stream: Stream
+    noise: Callable[[Array, Array], tuple[Array, Array]]
+    propose: Callable[..., Array]
+
+
+def first_accepted(method: Method, size: int, seeds: Array, *params: Array) -> Array:
+    """For each draw, the first proposal that is accepted. The parameters must be valid.
 
     Each lane works through its own share of the draws and moves on when it accepts, so a rejection
-    costs one more proposal, not one more pass over the array. The parameters must be valid.
+    costs one more proposal, not one more pass over the array.
     """
     shape = (len(seeds), size)
     total = math.prod(shape)
-    on_cpu = jax.default_backend() == "cpu"
-    wanted = (_LANES_PER_ROOT_ON_CPU if on_cpu else _LANES_PER_ROOT_ELSEWHERE) * math.sqrt(total)
-    lanes = _LANE_MULTIPLE * math.ceil(min(wanted, total) / _LANE_MULTIPLE)
+    lanes = _lane_count(total)
 
-    def propose_at(place: Array) -> Array:
-        index = (place & _INDEX_MASK).astype(jnp.int64)
-        # Integer division is not vectorised; the half keeps rounding from crossing an integer.
-        key = ((index + 0.5) * (1 / size)).astype(jnp.int64)
-        key_start = key * size
-
-        def look_up(table: Array) -> Array:
-            if table.size == 1:
-                return table.reshape(())
-            at = index if table.shape == shape else key if len(table) > 1 else index - key_start
-            return table.ravel().at[at].get(mode="clip", wrap_negative_indices=False)
-
-        bits = philox(place - key_start.astype(jnp.uint64), look_up(seeds), stream)
-        return propose(*bits, *map(look_up, params))
-
-    # A proposal is stored on the turn after it is made. Used in the same turn, XLA would compute
-    # it again for each of its uses.
+    # The noise and the proposal cross a `cond` and a turn of the loop before they are used. That
+    # makes XLA store them; otherwise it computes them again for each use, in loops too long for
+    # the processor to overlap.
     def turn(state: _State) -> _State:
-        place, proposal, draws = state
+        _, place, proposal, draws = state
         index = place & _INDEX_MASK
         draws = draws.at[index].set(proposal, mode="drop", unique_indices=True)
         place = jnp.where(jnp.isnan(proposal), place + _ONE_ATTEMPT, index + np.uint64(lanes))
-        return place, propose_at(place), draws
+        unfinished = _index_of(place).min() < total
 
-    def unfinished(state: _State) -> Array:
-        return jnp.min(state[0] & _INDEX_MASK) < total
+        def make_noise(place: Array) -> Array:
+            counter = place - (_key_of(place, size) * size).astype(jnp.uint64)
+            bits = philox(counter, _look_up(seeds, place, shape), method.stream)
+            # As one complex array, the two variates share one pass of the generator.
+            return lax.complex(*method.noise(*bits))
 
-    start = (lax.iota(jnp.uint64, lanes), jnp.full(lanes, np.float64("nan")), jnp.zeros(total))
-    return lax.while_loop(unfinished, turn, start)[2].reshape(shape)
+        noise = lax.cond(unfinished, make_noise, lambda _: jnp.zeros(lanes, complex), place)
+        values = [_look_up(table, place, shape) for table in params]
+        return unfinished, place, method.propose(noise.real, noise.imag, *values), draws
+
+    nothing_yet = jnp.full(lanes, np.float64("nan"))
+    start = (jnp.array(True), lax.iota(jnp.uint64, lanes), nothing_yet, jnp.zeros(total))
+    return lax.while_loop(lambda state: state[0], turn, start)[-1].reshape(shape)
+
+
+def _lane_count(total: int) -> int:
+    on_cpu = jax.default_backend() == "cpu"
+    wanted = (_LANES_PER_ROOT_ON_CPU if on_cpu else _LANES_PER_ROOT_ELSEWHERE) * math.sqrt(total)
+    return _LANE_MULTIPLE * math.ceil(min(wanted, total) / _LANE_MULTIPLE)
+
+
+def _index_of(place: Array) -> Array:
+    return (place & _INDEX_MASK).astype(jnp.int64)
+
+
+def _key_of(place: Array, size: int) -> Array:
+    # Integer division is not vectorised; the half keeps rounding from crossing an integer.
+    return ((_index_of(place) + 0.5) * (1 / size)).astype(jnp.int64)
+
+
+def _look_up(table: Array, place: Array, shape: tuple[int, int]) -> Array:
+    """Each lane's entry of a table that broadcasts to (keys, size)."""
+    if table.size == 1:
+        return table.reshape(())
+    index, key = _index_of(place), _key_of(place, shape[1])
+    at = index if table.shape == shape else key if len(table) > 1 else index - key * shape[1]
+    return table.ravel().at[at].get(mode="clip", wrap_negative_indices=False)
 
 
 def draw_pooled(
