@@ -13,6 +13,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 _MANTISSA_BITS = 52
+_EXPONENT_BIAS = 1023
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 # log 2 in two parts; the first has few enough bits that its product with an exponent is exact.
 _LOG_TWO_HIGH = 0.693147180369123816490
@@ -21,11 +22,18 @@ _LOG_TWO_LOW = 1.90821492927058770002e-10
 _SERIES = [2.0 / (2 * j + 1) for j in range(10, 0, -1)]
 
 
+def _power_of_two(exponent: Array) -> Array:
+    return lax.bitcast_convert_type((exponent + _EXPONENT_BIAS) << _MANTISSA_BITS, jnp.float64)
+
+
 def _log(x: Array, correction: Array | float) -> Array:
     """log(x) + correction, by writing x as 2^exponent (1 + f) with 1 + f near one."""
     bits = lax.bitcast_convert_type(x, jnp.int64)
     exponent = (bits - _ROOT_HALF_BITS) >> _MANTISSA_BITS
-    f = lax.bitcast_convert_type(bits - (exponent << _MANTISSA_BITS), jnp.float64) - 1.0
+    # Multiplied out, not taken from the bits, so that it has the right derivative even where JAX
+    # 0.10 drops a custom rule (under `hessian` in a `scan`). One factor alone could overflow.
+    half = exponent >> 1
+    f = (x * _power_of_two(-half)) * _power_of_two(half - exponent) - 1.0
     s = f / (2.0 + f)
     square = s * s
     series = square * _SERIES[0]

@@ -1,0 +1,155 @@
+"""Running a function over many datasets: in chunks, on every core or device."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from queue import SimpleQueue
+from threading import Lock
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import SingleDeviceSharding
+
+from jaxest.engine.compiling import OPTIONS, is_tracing
+from jaxest.engine.plans import Plan, footprint_of, make_plan, require_memory
+
+# A dataset cannot be worked on without a few copies of its largest array.
+_LEAST_COPIES = 3
+
+
+class Batched:
+    """`function(item, *shared)` for every item along the leading axis of a pytree of arrays.
+
+    Keep the object: it holds the compiled code, which serves any number of items. Items and results
+    are plain arrays, so pass a random key as its data, or better as an index to fold into one.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = jax.jit(function)
+        self._measured: dict[Any, Any] = {}
+        self._programs: dict[Any, Any] = {}
+
+    def __call__(
+        self, items: Any, *shared: Any, progress: Callable[[int], Any] | None = None
+    ) -> Any:
+        """The results as NumPy arrays with a leading axis; `progress(count)` follows each block.
+
+        Inside `jit`, `vmap` or `grad` the results are JAX arrays instead.
+        """
+        count = len(jax.tree.leaves(items)[0])
+        item = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), items)
+        leaves, structure = jax.tree.flatten((item, jax.tree.map(jax.typeof, shared)))
+        signature = (structure, *leaves)
+        if signature not in self._measured:
+            traced = self._function.trace(item, *shared)
+            footprint = footprint_of(traced.jaxpr, item)
+            require_memory(footprint.widest * _LEAST_COPIES, "one dataset", "Use fewer rows.")
+            self._measured[signature] = footprint, traced.out_info
+        footprint, shapes = self._measured[signature]
+        plan = make_plan(footprint, count)
+        if is_tracing():
+            return lax.map(lambda one: self._function(one, *shared), items, batch_size=plan.chunk)
+
+        ready = {}
+        for device in dict.fromkeys(plan.hardware.workers):
+            key = (signature, plan.chunk, plan.block, device)
+            copy = jax.device_put(shared, device)
+            if key not in self._programs:
+                self._programs[key] = self._compile(plan, item, copy, device)
+            ready[device] = self._programs[key], copy
+        results = jax.tree.map(lambda s: np.empty((count, *s.shape), s.dtype), shapes)
+        _run(plan, ready, items, results, count, progress)
+        return results
+
+    def _compile(self, plan: Plan, item: Any, shared: Any, device: Any) -> Any:
+        array = partial(jax.ShapeDtypeStruct, sharding=SingleDeviceSharding(device))
+        leading = (plan.block // plan.chunk, plan.chunk)
+        block = jax.tree.map(lambda a: array((*leading, *a.shape), a.dtype), item)
+        run = jax.jit(partial(_run_block, self._function), compiler_options=OPTIONS)
+        return run.lower(array((), np.int32), block, shared).compile()
+
+
+def _run_block(function: Callable[..., Any], chunks: Array, block: Any, shared: Any) -> Any:
+    """Results for the first `chunks` chunks of a block [chunks, chunk, ...]."""
+    capacity, width = jax.tree.leaves(block)[0].shape[:2]
+
+    def one(item: Any) -> Any:
+        return function(item, *shared)
+
+    @jax.jit
+    def run_chunk(chunk: Any) -> Any:
+        if width > 1:
+            return jax.vmap(one)(chunk)
+        # Unbatched, a branch that is not taken costs nothing.
+        return jax.tree.map(lambda a: a[None], one(jax.tree.map(lambda a: a[0], chunk)))
+
+    def take(index: Any) -> Any:
+        return jax.tree.map(lambda a: lax.dynamic_index_in_dim(a, index, keepdims=False), block)
+
+    if capacity == 1:
+        return jax.tree.map(lambda a: a[None], run_chunk(take(0)))
+
+    def step(index: Array, results: Any) -> Any:
+        put = partial(lax.dynamic_update_index_in_dim, index=index, axis=0)
+        return jax.tree.map(put, results, run_chunk(take(index)))
+
+    shapes = run_chunk.eval_shape(take(0))
+    empty = jax.tree.map(lambda s: jnp.zeros((capacity, *s.shape), s.dtype), shapes)
+    return lax.fori_loop(np.int32(0), chunks, step, empty)
+
+
+def _run(
+    plan: Plan,
+    ready: dict[Any, Any],
+    items: Any,
+    results: Any,
+    count: int,
+    progress: Callable[[int], Any] | None,
+) -> None:
+    """Fill `results` block by block. XLA releases the interpreter, so threads use every core."""
+    if plan.hardware.memory is None:
+        items = jax.tree.map(np.asarray, items)
+    idle: SimpleQueue[Any] = SimpleQueue()
+    for device in plan.hardware.workers:
+        idle.put(device)
+    reporting = Lock()
+
+    def work(rows: slice) -> None:
+        device, size = idle.get(), rows.stop - rows.start
+        try:
+            program, shared = ready[device]
+            block = jax.tree.map(lambda a: _block_of(a, rows, plan, device), items)
+            done = program(np.int32(-(-size // plan.chunk)), block, shared)
+            for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(done), strict=True):
+                whole[rows] = np.asarray(part).reshape(plan.block, *whole.shape[1:])[:size]
+        finally:
+            idle.put(device)
+        if progress:
+            with reporting:
+                progress(size)
+
+    blocks = plan.blocks(count) if count else []
+    if len(blocks) == 1:
+        work(blocks[0])
+        return
+    with ThreadPoolExecutor(len(plan.hardware.workers)) as pool:
+        # On an error or Ctrl-C, `map` cancels the blocks that have not begun.
+        list(pool.map(work, blocks))
+
+
+def _block_of(array: Any, rows: slice, plan: Plan, device: Any) -> Any:
+    """The block that starts with these items, [chunks, chunk, ...]. Real items fill it up."""
+    shape = (plan.block // plan.chunk, plan.chunk, *array.shape[1:])
+    block = array[rows.start : rows.start + plan.block]
+    if isinstance(block, jax.Array):
+        filled = jnp.take(block, np.arange(plan.block), axis=0, mode="clip")
+        return jax.device_put(filled.reshape(shape), device)
+    if len(block) < plan.block:
+        # Only the last chunk that runs needs filling; the memory after it is never touched.
+        size, part = len(block), block
+        block = np.zeros((plan.block, *array.shape[1:]), array.dtype)
+        block[:size], block[size : size + plan.chunk] = part, part[-1]
+    return block.reshape(shape)

@@ -1,0 +1,171 @@
+"""How many datasets go into one `vmap`, and which cores or devices share the work."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from jaxest.engine.jaxprs import equations, open_jaxpr
+from jaxest.errors import ModelError
+
+# A CPU is fastest when the several arrays that one pass works on stay in its second-level cache.
+_CPU_ARRAY_BYTES = 2**17
+_CPU_CHUNK_LIMIT = 256
+# A loop over time pays XLA's overhead at every step, which only a wide chunk can share out.
+_LONG_LOOP = 24
+_LOOP_CHUNK = 128
+_LOOP_ARRAY_BYTES = 2**23
+# One call should take a few milliseconds, so that Python's share is small, on data still in cache.
+_CPU_BLOCK_BYTES = 2**22
+_CPU_BLOCK_LIMIT = 4096
+# An upper estimate of how many arrays as large as the largest are alive at once.
+_ARRAYS_ALIVE = 24
+_DEVICE_CHUNK_LIMIT = 2**18
+# Device chunks come in powers of this, so that few batch sizes compile anything new.
+_DEVICE_CHUNK_RATIO = 4
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one item costs.
+
+    Attributes:
+        widest: Bytes in the largest array on the way to its result.
+        carried: Bytes in the item and its result.
+        sequential: Whether it runs a long loop of small steps.
+    """
+
+    widest: int
+    carried: int
+    sequential: bool
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where work runs.
+
+    Attributes:
+        workers: A device for each thread that feeds one.
+        memory: Bytes that each device may fill with one wide chunk, as a GPU likes it. None asks
+            for small chunks that stay in a CPU's cache.
+    """
+
+    workers: tuple[Any, ...]
+    memory: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Items are `vmap`ped a chunk at a time; one compiled call loops over a block of chunks."""
+
+    chunk: int
+    block: int
+    hardware: Hardware
+
+    def blocks(self, count: int) -> list[slice]:
+        """Stretches of at most one block, which give every worker a like share."""
+        chunks, workers = -(-count // self.chunk), len(self.hardware.workers)
+        calls = workers * -(-count // (self.block * workers))
+        size = self.chunk * -(-chunks // calls)
+        return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+_chosen: ContextVar[tuple[Hardware | None, int | None]] = ContextVar("plan", default=(None, None))
+
+
+@contextmanager
+def using(hardware: Hardware | None = None, *, chunk: int | None = None) -> Iterator[None]:
+    """Run batches on this hardware, or with this many datasets in a chunk."""
+    token = _chosen.set((hardware, chunk))
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def default_hardware() -> Hardware:
+    """Every device of JAX's default kind, or the one that `jax.default_device` names."""
+    named = jax.config.jax_default_device
+    if named is None or isinstance(named, str):
+        devices = jax.local_devices(backend=named)
+    else:
+        devices = [named]
+    if devices[0].platform != "cpu":
+        return Hardware(tuple(devices), devices[0].memory_stats()["bytes_limit"] // 2)
+    return Hardware(tuple(devices) if len(devices) > 1 else (devices[0],) * _cores())
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def footprint_of(jaxpr: Any, item: Any) -> Footprint:
+    """The footprint of a function of `item`, from its jaxpr."""
+    steps = list(equations(jaxpr))
+    inputs = [_bytes(leaf) for leaf in jax.tree.leaves(item)]
+    sizes = [_bytes(variable.aval) for step in steps for variable in step.outvars]
+    carried = sum(inputs) + sum(_bytes(atom.aval) for atom in open_jaxpr(jaxpr).outvars)
+    widest = max([8, *inputs, *sizes])
+    sequential = any(
+        step.primitive.name == "scan"
+        and step.params["length"] >= _LONG_LOOP
+        and _widest_step(step.params["jaxpr"]) * _LOOP_CHUNK <= _CPU_ARRAY_BYTES
+        for step in steps
+    )
+    return Footprint(widest, carried, sequential)
+
+
+def _widest_step(body: Any) -> int:
+    return max((_bytes(v.aval) for step in equations(body) for v in step.outvars), default=0)
+
+
+def _bytes(array: Any) -> int:
+    return math.prod(array.shape) * array.dtype.itemsize
+
+
+def make_plan(footprint: Footprint, count: int) -> Plan:
+    """A plan for `count` items. On a CPU it does not depend on the count, so nothing recompiles."""
+    hardware, chunk = _chosen.get()
+    hardware = hardware or default_hardware()
+    if hardware.memory is not None:
+        each = footprint.widest * _ARRAYS_ALIVE + footprint.carried
+        share = _DEVICE_CHUNK_RATIO
+        while share * len(hardware.workers) < count:
+            share *= _DEVICE_CHUNK_RATIO
+        chunk = chunk or min(share, _power_of_two(hardware.memory // each), _DEVICE_CHUNK_LIMIT)
+        return Plan(chunk, chunk, hardware)
+    if chunk is None:
+        chunk = min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
+        if footprint.sequential:
+            chunk = max(
+                chunk, min(_power_of_two(_LOOP_ARRAY_BYTES // footprint.widest), _LOOP_CHUNK)
+            )
+    items = min(_CPU_BLOCK_BYTES // max(footprint.carried, footprint.widest), _CPU_BLOCK_LIMIT)
+    return Plan(chunk, chunk * max(items // chunk, 1), hardware)
+
+
+def _power_of_two(limit: int) -> int:
+    """The largest one within the limit, or 1."""
+    return 1 << max(limit.bit_length() - 1, 0)
+
+
+def require_memory(needed: float, what: str, remedy: str) -> None:
+    """Refuse a job at once if it needs more bytes than the device or the machine has."""
+    hardware = _chosen.get()[0] or default_hardware()
+    limit = hardware.memory * 2 if hardware.memory else _host_memory()
+    if needed > limit:
+        raise ModelError(
+            f"{what} needs about {needed / 2**30:,.1f} GiB of memory, "
+            f"and the limit here is {limit / 2**30:,.1f} GiB. {remedy}"
+        )
+
+
+def _host_memory() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)
