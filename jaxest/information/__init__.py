@@ -1,0 +1,1 @@
+"""Score, Fisher information, bounds, the model check and exponential-family structure."""
