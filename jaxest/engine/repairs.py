@@ -4,15 +4,18 @@
 replacement takes the equation's operands, which may be scalars beside arrays.
 """
 
+import linecache
 import math
 import os
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
-from jax.extend.core import Jaxpr, JaxprEqn
+from jax import Array, lax
+from jax.extend.core import JaxprEqn, Literal
 
+from jaxest.engine.jaxprs import equations, open_jaxpr
 from jaxest.numerics import special
 
 Replacement = Callable[..., Array]
@@ -21,12 +24,15 @@ _JAX_SOURCE = os.path.dirname(jax.__file__) + os.sep
 # JAX 0.10's betaln changes at b = 8 to a series that is off by up to 1e-6 there. The error falls as
 # b^-3, and from here on it is no more than the rounding of three lgammas.
 _BETALN_SERIES_START = 1000.0
+# x ** 2.0 is as cheap and as exact as x ** 2; repeated squaring loses a bit a step.
+_LARGEST_UNROLLED_POWER = 16
 
 # By primitive name.
 PRIMITIVES: dict[str, Replacement] = {
     "bessel_i0e": special.i0e,
     "bessel_i1e": special.i1e,
     "digamma": special.digamma,
+    "erfc": lax.erfc,  # right as it is, and here for the sake of its logarithm
     "igamma": special.gammainc,
     "igammac": special.gammaincc,
     "lgamma": special.lgamma,
@@ -51,10 +57,12 @@ LOG_OF: dict[str, Replacement] = {
 }
 
 # For functions that leave no name in a jaxpr: by primitive, then by the file and function in JAX
-# that made the equation. A user's own `minimum`, `maximum` and `sign` keep their derivatives.
+# that made the equation, and if need be a word on its line.
+# A user's own `minimum`, `maximum` and `sign` keep their derivatives.
 _BETALN = (os.path.join("third_party", "scipy", "betaln.py"), "betaln")
 _VON_MISES = (os.path.join("stats", "vonmises.py"), "logpdf")
-INLINED: dict[str, tuple[tuple[str, str], Replacement]] = {
+_BINOMIAL = (os.path.join("stats", "binom.py"), "logpmf", "log_linear_term")
+INLINED: dict[str, tuple[tuple[str, ...], Replacement]] = {
     # At a == b both would give (a + b) / 2 to first order, which loses the curvature across a - b.
     "min": (_BETALN, lambda a, b: jnp.where(a <= b, a, b)),
     "max": (_BETALN, lambda a, b: jnp.where(a <= b, b, a)),
@@ -62,6 +70,8 @@ INLINED: dict[str, tuple[tuple[str, str], Replacement]] = {
     # Zero concentration is in the family, and is approached from the right, as `i0e` has it.
     "gt": (_VON_MISES, lambda concentration, zero: concentration >= zero),
     "sign": (_VON_MISES, lambda concentration: jnp.where(concentration < 0, -1.0, 1.0)),
+    # A certain outcome (p = 0 or 1) is given a constant zero, which has lost its slope in p.
+    "eq": (_BINOMIAL, lambda term, _: jnp.zeros_like(term, bool)),
 }
 
 
@@ -71,23 +81,35 @@ def recognise(eqn: JaxprEqn) -> Replacement | None:
     if name in INLINED:
         source, replacement = INLINED[name]
         return replacement if _made_in(eqn, *source) else None
+    if name == "pow" and isinstance(eqn.invars[1], Literal) and _rank(eqn.invars[1]) == 0:
+        exponent = float(eqn.invars[1].val)
+        if exponent.is_integer() and abs(exponent) <= _LARGEST_UNROLLED_POWER:
+            return lambda base, _: base ** int(exponent)
     return PRIMITIVES.get(name) or FUNCTIONS.get(_jax_function(eqn))
 
 
-def _made_in(eqn: JaxprEqn, file: str, function: str) -> bool:
+def _rank(atom: Any) -> int:
+    return atom.aval.ndim
+
+
+def _made_in(eqn: JaxprEqn, file: str, function: str, word: str = "") -> bool:
     traceback = eqn.source_info.traceback
     return traceback is not None and any(
         frame.function_name == function
         and frame.file_name.startswith(_JAX_SOURCE)
         and frame.file_name.endswith(file)
+        and word in linecache.getline(frame.file_name, frame.line_num)
         for frame in traceback.frames
     )
 
 
 def _jax_function(eqn: JaxprEqn) -> str:
     """The name of the elementwise function of JAX's own that `eqn` calls, or an empty string."""
-    inner = _callee(eqn)
-    if inner is None or not (inner.debug_info.func_filename or "").startswith(_JAX_SOURCE):
+    parameter = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}.get(eqn.primitive.name)
+    if parameter is None:
+        return ""
+    inner = open_jaxpr(eqn.params[parameter])
+    if not (inner.debug_info.func_filename or "").startswith(_JAX_SOURCE):
         return ""
     name = inner.debug_info.func_name.lstrip("_")
     # Differentiating a `jit` keeps its name on calls that compute something else. Only betaln has
@@ -97,18 +119,7 @@ def _jax_function(eqn: JaxprEqn) -> str:
     if name not in FUNCTIONS or len(eqn.outvars) != 1:
         return ""
     # `vmap` keeps the name too, on operands whose axes need not line up as broadcasting has them.
-    rank = eqn.outvars[0].aval.ndim
-    ranks = {variable.aval.ndim for variable in eqn.invars}
-    aligned = rank in ranks and ranks <= {0, rank} and not (rank > 1 and _transposes(inner))
-    return name if aligned else ""
-
-
-def _callee(eqn: JaxprEqn) -> Jaxpr | None:
-    key = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}.get(eqn.primitive.name)
-    return eqn.params[key].jaxpr if key else None
-
-
-def _transposes(jaxpr: Jaxpr | None) -> bool:
-    return jaxpr is not None and any(
-        eqn.primitive.name == "transpose" or _transposes(_callee(eqn)) for eqn in jaxpr.eqns
-    )
+    rank = _rank(eqn.outvars[0])
+    ranks = set(map(_rank, eqn.invars))
+    transposed = rank > 1 and any(e.primitive.name == "transpose" for e in equations(inner))
+    return name if rank in ranks and ranks <= {0, rank} and not transposed else ""

@@ -5,8 +5,8 @@ is the even part of the classical fraction, written in gap = a - (a + b) x so th
 when the shapes are large. The gamma tails are its limits as one shape grows.
 
 A first loop finds how many terms each point needs. A second sums them from the last to the first on
-Taylor polynomials, so one pass gives every derivative up to the order asked for, and differentiating
-that pass is the same pass one order higher. Reverse mode never meets a loop.
+Taylor polynomials, so one pass gives every derivative up to the order asked for, and its own
+derivative is the same pass one order higher. Reverse mode never meets a loop.
 """
 
 from collections.abc import Callable
@@ -61,7 +61,8 @@ def _depth(gap: Array, a: Array, b: Array) -> Array:
         return (state[0] <= _MOST_TERMS) & jnp.any(state[2] > _TOLERANCE)
 
     ones = jnp.ones_like(gap)
-    start = (jnp.float64(2), 1.0 / _term(jnp.float64(1), gap, a, b, x)[1], ones, ones)
+    ratio = 1.0 / _term(jnp.float64(1), gap, a, b, x)[1]
+    start: tuple[Array, ...] = (jnp.float64(2), ratio, ones, ones)
     _, _, size, depth = lax.while_loop(unfinished, step, start)
     return jnp.where(size <= _TOLERANCE, depth, 0.0)
 

@@ -1,8 +1,8 @@
 """The log-gamma function and its relatives, in arithmetic that XLA can vectorise.
 
 `lgamma`, `digamma` and `trigamma` reflect a negative x to 1 - x, shift a small argument up by the
-recurrence, and sum the asymptotic series there. They take the same first steps, so that XLA computes
-those once for all three. The error is about 1e-14 times the larger of one and the value.
+recurrence, and sum the asymptotic series there. They take the same first steps, so that XLA
+computes those once for all three. The error is about 1e-14 times the larger of one and the value.
 """
 
 import math

@@ -6,6 +6,7 @@ no NaN leaks into a derivative through a branch that was not taken.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -34,7 +35,7 @@ class LogTails(NamedTuple):
     upper: Array
 
 
-def _floats(*arguments: ArrayLike) -> list[Array]:
+def _floats(*arguments: ArrayLike) -> Sequence[Array]:
     return jnp.broadcast_arrays(*(jnp.asarray(argument, jnp.float64) for argument in arguments))
 
 
@@ -47,7 +48,7 @@ def _both(direct: Array, is_upper: Array, bottom: Array, top: Array, valid: Arra
     def tail(is_direct: Array, empty: Array) -> Array:
         inside = jnp.where(is_direct, direct, complement)
         value = jnp.where(bottom | top, jnp.where(empty, -jnp.inf, 0.0), inside)
-        # A factor, so that the derivatives are NaN wherever the value is.
+        # A factor, so that forward derivatives are NaN wherever the value is.
         return value * jnp.where(valid & ~jnp.isnan(value), 1.0, jnp.nan)
 
     return LogTails(tail(~is_upper, bottom), tail(is_upper, top))
