@@ -86,4 +86,6 @@ def marked(draws: Array, valid: Array, dtype: DTypeLike) -> Array:
     if jnp.issubdtype(dtype, jnp.floating):
         return jnp.where(valid, draws, jnp.nan).astype(dtype)
     limits = jnp.iinfo(dtype)
-    return jnp.where(valid & (draws <= float(limits.max)), draws.astype(dtype), limits.min)
+    # Only a repaired `jax.random` call can ask for an unsigned type; there zero would be plausible.
+    mark = np.array(limits.min or limits.max, dtype)
+    return jnp.where(valid & (draws <= float(limits.max)), draws.astype(dtype), mark)

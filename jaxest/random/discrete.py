@@ -27,7 +27,7 @@ def poisson(
 ) -> Array:
     """Poisson counts with mean `lam`, as int64."""
     shape, (lam,) = checked("poisson", shape, lam=(lam, RATE))
-    return _poisson_counts(key, lam, shape, output_type("poisson", dtype, int, counts=True))
+    return poisson_counts(key, lam, shape, output_type("poisson", dtype, int, counts=True))
 
 
 def binomial(
@@ -56,7 +56,8 @@ def negative_binomial(
 
 
 @compiled
-def _poisson_counts(key: Array, rate: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+def poisson_counts(key: Array, rate: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """`poisson` without the checks that raise: an invalid rate only marks its draws."""
     valid = RATE.holds(rate)
     counts = draw_pooled(poisson_kernel, seed_of(key), shape, jnp.where(valid, rate, 0.0))
     return marked(counts, valid, dtype)
@@ -80,4 +81,4 @@ def _negative_binomial_counts(
     n, p = lax.stop_gradient((n, p))
     body, power = gamma_factors(seed_of(key), n, shape)
     scale = jnp.where(POSITIVE_PROBABILITY.holds(p), (1 - p) / p, jnp.nan)
-    return _poisson_counts(key, body * jnp.exp(power) * scale, shape, dtype)
+    return poisson_counts(key, body * jnp.exp(power) * scale, shape, dtype)

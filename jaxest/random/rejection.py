@@ -75,8 +75,9 @@ def first_accepted(method: Method, size: int, seeds: Array, *params: Array) -> A
         values = [_look_up(table, place, shape) for table in params]
         return unfinished, place, method.propose(noise.real, noise.imag, *values), draws
 
-    nothing_yet = jnp.full(lanes, np.float64("nan"))
-    start = (jnp.array(True), lax.iota(jnp.uint64, lanes), nothing_yet, jnp.zeros(total))
+    # Lanes begin as if attempt -1 had been rejected, so that every draw starts at attempt 0.
+    place = lax.iota(jnp.uint64, lanes) - _ONE_ATTEMPT
+    start = (jnp.array(True), place, jnp.full(lanes, np.float64("nan")), jnp.zeros(total))
     return lax.while_loop(lambda state: state[0], turn, start)[-1].reshape(shape)
 
 
