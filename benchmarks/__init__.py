@@ -1,0 +1,1 @@
+"""Timings of jaxest beside hand-written JAX and other libraries: `python -m benchmarks`."""
