@@ -1,0 +1,1 @@
+"""The fast path: one row's log-likelihood as a graph of scalars, simplified and differentiated."""
