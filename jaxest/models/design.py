@@ -108,12 +108,7 @@ def make_design(n: Any = None, design: Any = None, settings: Any = None) -> Desi
 
 
 def _read_covariates(n: int | None, design: Any) -> Design:
-    raw = frames.split_columns(design)
-    if raw is None:
-        raise DataError(
-            f"design must be a dict or frame of covariates, not {type(design).__name__}. "
-            'Name the array: design={"x": x}.'
-        )
+    raw = frames.split_covariates(design)
     titled = {f"design column {name!r}": (name, column) for name, column in raw.items()}
     columns, labels, unusable, lengths = {}, {}, {}, {}
     rows = frames.RowNames(frames.common_index({t: column for t, (_, column) in titled.items()}))

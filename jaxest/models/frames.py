@@ -45,21 +45,33 @@ def title_of(name: Any) -> str:
 
 def is_frame(data: Any) -> bool:
     """Whether this is a data frame or table, from any library."""
-    return not isinstance(data, Mapping) and hasattr(type(data), "columns")
+    # __class__ sees through proxies, such as the model matrices of formulaic.
+    return not isinstance(data, Mapping) and hasattr(data.__class__, "columns")
 
 
 def split_columns(data: Any) -> Mapping[Any, Any] | None:
     """The unconverted columns of a dict, frame or record array; None for a bare array."""
-    if isinstance(data, Mapping):
-        return data
     if isinstance(data, np.ndarray):
         return {name: data[name] for name in data.dtype.names} if data.dtype.names else None
+    if isinstance(data, Mapping):
+        return data
     if isinstance(data, str | PathLike):
         raise DataError(
             f"data must be an array, a dict of columns or a data frame, not {data!r}. "
             "Read a file first, for example with pandas.read_csv."
         )
     return _Frame(data) if is_frame(data) else None
+
+
+def split_covariates(design: Any) -> Mapping[Any, Any]:
+    """The unconverted columns of `design=`."""
+    columns = split_columns(design)
+    if columns is None:
+        raise DataError(
+            f"design must be a dict or frame of covariates, not {type(design).__name__}. "
+            'Name the array: design={"x": x}.'
+        )
+    return columns
 
 
 class _Frame(Mapping[Any, Any]):
@@ -141,6 +153,8 @@ def labels_of(column: Any) -> tuple[str, ...] | None:
 
 def to_numbers(column: Any, title: str) -> Array:
     """A column as a numeric array with NaN for missing values. It may share the user's memory."""
+    if type(column) is np.ndarray and column.dtype.kind in "biufc":
+        return column
     if isinstance(column, jax.Array):
         return column
     if is_frame(column):
