@@ -74,15 +74,15 @@ def _chisquare(key: Array, df: Array, shape: tuple[int, ...], dtype: DTypeLike) 
 
 @compiled
 def _beta(key: Array, a: Array, b: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    # One call for both gammas, so that one loop is compiled.
-    both = jnp.stack([jnp.broadcast_to(a, shape), jnp.broadcast_to(b, shape)])
-    body, power = gamma_factors(seed_of(key), both, both.shape)
-    # Only the smaller of the two is scaled down, so they never underflow together.
-    gap = power[0] - power[1]
+    seeds = bits_for(seed_of(key), (2,), Stream.SEED)[0]
+    first, first_power = gamma_factors(seeds[0], a, shape)
+    second, second_power = gamma_factors(seeds[1], b, shape)
+    # Only the one with the lower power is scaled down, so they never underflow together.
+    gap = first_power - second_power
     first_leads = gap >= 0
     scale = jnp.exp(jnp.where(first_leads, -gap, gap))
-    first = body[0] * jnp.where(first_leads, 1.0, scale)
-    second = body[1] * jnp.where(first_leads, scale, 1.0)
+    first = first * jnp.where(first_leads, 1.0, scale)
+    second = second * jnp.where(first_leads, scale, 1.0)
     # Dividing the smaller part keeps the last bit of a draw that is close to 1.
     share = jnp.minimum(first, second) / (first + second)
     return jnp.where(first < second, share, 1 - share).astype(dtype)

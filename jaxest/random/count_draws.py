@@ -64,7 +64,9 @@ def _by_regime(
         uniform = to_uniform(bits_for(seeds, (size,), Stream.COUNT)[0])
         return jnp.where(small, invert(uniform), counts)
 
-    counts = lax.cond(small.all(), lambda: jnp.zeros((len(seeds), size)), by_rejection)
+    counts = lax.cond(
+        small.all(), lambda: jnp.zeros_like(seeds, float, (len(seeds), size)), by_rejection
+    )
     return lax.cond(small.any(), by_inversion, lambda counts: counts, counts)
 
 

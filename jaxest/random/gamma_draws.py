@@ -22,15 +22,14 @@ _LARGE_SHAPE = 1e6
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def gamma_factors(seed: Array, a: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """`(body, power)`, where `body * exp(power)` is Gamma(a). The body is NaN if `a` is invalid."""
-    valid = POSITIVE.holds(a)
-    body, power = draw_pooled(_kernel, seed, shape, jnp.where(valid, a, 1.0))
-    return jnp.where(valid, body, jnp.nan), power
+    body, power = draw_pooled(_kernel, seed, shape, a)
+    return jnp.where(POSITIVE.holds(a), body, jnp.nan), power
 
 
 def _kernel(size: int, seeds: Array, a: Array) -> tuple[Array, Array]:
     """For a < 1, Gamma(a) is Gamma(a + 1) times a uniform to the power 1 / a."""
     small = a < 1
-    body = first_accepted(_METHOD, size, seeds, jnp.where(small, a + 1, a) - 1 / 3)
+    body = first_accepted(_METHOD, size, seeds, a)
 
     def power() -> Array:
         uniform = to_uniform(bits_for(seeds, (size,), Stream.SMALL_SHAPE)[0])
@@ -47,8 +46,10 @@ def _noise(bits: Array, more_bits: Array) -> tuple[Array, Array]:
     return normal, log(to_uniform(rest))
 
 
-def _propose(normal: Array, log_uniform: Array, d: Array) -> Array:
+def _propose(normal: Array, log_uniform: Array, a: Array) -> Array:
     """Marsaglia and Tsang (2000) for shape d + 1/3 >= 1: d (1 + t)^3 with t normal, or NaN."""
+    # An invalid shape gets a stand-in, or it would be rejected for ever.
+    d = jnp.where(POSITIVE.holds(a), jnp.where(a < 1, a + 1, a), 1.0) - 1 / 3
     t = normal * (1 / jnp.sqrt(9 * d))
     # The usual d (1 - v + log v) loses digits in proportion to d; this form, to its root.
     log_ratio = 0.5 * normal**2 + d * (3 * (log1p(t) - t) - t * t * (3 + t))

@@ -46,14 +46,18 @@ class Method:
 
 
 def first_accepted(method: Method, size: int, seeds: Array, *params: Array) -> Array:
-    """For each draw, the first proposal that is accepted. The parameters must be valid.
+    """For each draw, the first proposal that is accepted. Some proposal must be acceptable.
 
     Each lane works through its own share of the draws and moves on when it accepts, so a rejection
     costs one more proposal, not one more pass over the array.
     """
     shape = (len(seeds), size)
     total = math.prod(shape)
+    if total == 0:
+        return jnp.zeros(shape)
     lanes = _lane_count(total)
+    # Under `shard_map` the loop's state must vary across devices, as the seeds do.
+    zeros = functools.partial(jnp.zeros_like, seeds)
 
     # The noise and the proposal cross a `cond` and a turn of the loop before they are used. That
     # makes XLA store them; otherwise it computes them again for each use, in loops too long for
@@ -71,13 +75,13 @@ def first_accepted(method: Method, size: int, seeds: Array, *params: Array) -> A
             # As one complex array, the two variates share one pass of the generator.
             return lax.complex(*method.noise(*bits))
 
-        noise = lax.cond(unfinished, make_noise, lambda _: jnp.zeros(lanes, complex), place)
+        noise = lax.cond(unfinished, make_noise, lambda _: zeros(complex, (lanes,)), place)
         values = [_look_up(table, place, shape) for table in params]
         return unfinished, place, method.propose(noise.real, noise.imag, *values), draws
 
     # Lanes begin as if attempt -1 had been rejected, so that every draw starts at attempt 0.
-    place = lax.iota(jnp.uint64, lanes) - _ONE_ATTEMPT
-    start = (jnp.array(True), place, jnp.full(lanes, np.float64("nan")), jnp.zeros(total))
+    place = lax.iota(jnp.uint64, lanes) + (zeros(shape=()) - _ONE_ATTEMPT)
+    start = (~zeros(bool, ()), place, zeros(float, (lanes,)) + np.nan, zeros(float, (total,)))
     return lax.while_loop(lambda state: state[0], turn, start)[-1].reshape(shape)
 
 
@@ -116,10 +120,8 @@ def draw_pooled(
     rows = [
         x if x.size == 1 else jnp.broadcast_to(x, shape) for x in map(lax.stop_gradient, params)
     ]
-    draws = _pooling(kernel, max(size, 1))(
-        seed.reshape(1, 1), *(x.reshape(1, -1) if x.size else jnp.ones((1, 1)) for x in rows)
-    )
-    return jax.tree.map(lambda x: x[0, :size].reshape(shape), draws)
+    draws = _pooling(kernel, size)(seed.reshape(1, 1), *(x.reshape(1, x.size) for x in rows))
+    return jax.tree.map(lambda x: x.reshape(shape), draws)
 
 
 @functools.lru_cache(maxsize=256)

@@ -59,6 +59,7 @@ def test_edge_values():
     np.testing.assert_allclose(je.random.gamma(KEY, extreme), [0, 0, *extreme[2:]], rtol=1e-13)
     assert set(je.random.beta(KEY, np.full(5, 1e-307), np.full(5, 1e-307)).tolist()) <= {0, 1}
     assert je.random.gamma(KEY, np.ones(0)).shape == (0,)
+    assert jax.vmap(je.random.poisson, (None, 0))(KEY, np.ones((0, 3))).shape == (0, 3)
 
 
 def test_uniform_stays_below_its_upper_end():
@@ -100,6 +101,14 @@ def test_draws_do_not_depend_on_the_batch(name, scale):
         np.testing.assert_allclose(nested, alone, rtol=1e-12)
     paired = jax.vmap(draw)(keys, rows[:3, 0])
     np.testing.assert_allclose(paired, alone[range(3), range(3)], rtol=1e-12)
+
+
+def test_shard_map_gives_the_same_draws():
+    draw = jax.vmap(lambda key: je.random.negative_binomial(key, 0.5, 0.05, (8,)))
+    mesh = jax.sharding.Mesh(jax.devices()[:1], ("keys",))
+    sharded = jax.shard_map(draw, mesh=mesh, in_specs=jax.P("keys"), out_specs=jax.P("keys"))
+    keys = jax.random.split(KEY, 4)
+    np.testing.assert_array_equal(jax.jit(sharded)(keys), draw(keys))
 
 
 def test_draws_do_not_depend_on_the_lanes(monkeypatch):
