@@ -14,6 +14,7 @@ from jaxest.engine.uses import Uses, uses_of
 from jaxest.errors import DataError, ModelError
 from jaxest.models import frames
 from jaxest.models.arrays import Array, Data, Params
+from jaxest.models.design import Design
 from jaxest.models.layout import layout_of
 from jaxest.models.model import Model
 from jaxest.models.source import Source, as_data
@@ -113,9 +114,13 @@ def reading_of(model: Model, source: Source, extra: Extra = ()) -> Reading:
     return reading
 
 
-def conform(model: Model, columns: Any, extra: Extra = ()) -> Data:
-    """One dataset's columns that the model reads, each in its type. They may be traced."""
-    source = Source(columns)
+def conform(model: Model, columns: Any, extra: Extra = (), *, design: Design | None = None) -> Data:
+    """One dataset's columns that the model reads, each in its type. They may be traced.
+
+    With `design`, a dict of columns is laid over its covariates, and reading one that holds text
+    or missing values gives the error that says so.
+    """
+    source = Source(columns, design if isinstance(columns, Mapping) else None)
     reading, rows = reading_of(model, source, extra), frames.RowNames()
     row_count(source, reading)
     return as_data(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxest.engine.jaxprs import equations
 from jaxest.errors import DataError, ModelError
@@ -201,7 +202,8 @@ def _trace_reader(trace: Trace, reader: Reader, params: Params) -> Any:
         )
         return None
     trace.inverts_integers |= bool(trace.types) and any(
-        equation.primitive.name == "not" and equation.outvars[0].aval.dtype != bool
+        equation.primitive.name == "not"
+        and getattr(equation.outvars[0].aval, "dtype", None) != np.bool_
         for equation in equations(jaxpr)
     )
     return jax.tree.map(_outline, seen["result"])

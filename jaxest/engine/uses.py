@@ -71,7 +71,7 @@ def uses_of(loglik: Callable[..., Any], params: Params, data: Data) -> Uses:
     return uses
 
 
-def _product(equation: JaxprEqn, operands: list[Any]) -> list[tuple[str, Any]]:
+def _product(equation: Any, operands: list[Any]) -> list[tuple[str, Any]]:
     if equation.primitive.name not in ("dot_general", "mul") or not all(operands):
         return []
     by_role = {origin.role: origin.name for origin in operands}
@@ -86,7 +86,7 @@ def _product(equation: JaxprEqn, operands: list[Any]) -> list[tuple[str, Any]]:
     return [(by_role["parameter"], by_role["column"])] if meet else []
 
 
-def _indexed_length(equation: JaxprEqn, position: int) -> int | None:
+def _indexed_length(equation: Any, position: int) -> int | None:
     """The length of the axis that this operand picks single entries from, if it does."""
     shape, parameters = equation.invars[0].aval.shape, equation.params
     if equation.primitive.name == "dynamic_slice" and position:

@@ -1,6 +1,7 @@
 """One parameter as a stretch of scalar entries: their names, their ranges, their transforms."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,11 @@ from jaxest.models.parameters import Labels, Parameter
 from jaxest.models.transforms import Bounded, Held, Ordered, Simplex, Transform
 
 # Kinds whose entries limit one another.
-COUPLED = {"simplex": Simplex, "ordered": Ordered, "covariance": Covariance}
+COUPLED: dict[str, Callable[[tuple[bool, ...]], Transform]] = {
+    "simplex": Simplex,
+    "ordered": Ordered,
+    "covariance": Covariance,
+}
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from jaxest.models.model import Model
 from jaxest.tables.names import suggest
 
 
+@jax.tree_util.register_pytree_node_class
 class Settings(dict[str, Any]):
     """The knobs of a simulation, which name the way out when one is absent."""
 
@@ -24,12 +25,14 @@ class Settings(dict[str, Any]):
         hint = f" {suggest(name, self)}" if self else ""
         raise ModelError(f"there is no setting {name!r}. Pass settings={{{name!r}: ...}}.{hint}")
 
+    def tree_flatten(self) -> tuple[list[Any], tuple[str, ...]]:
+        """Flatten as a dict does."""
+        return list(self.values()), tuple(self)
 
-jax.tree_util.register_pytree_node(
-    Settings,
-    lambda settings: (list(settings.values()), tuple(settings)),
-    lambda names, values: Settings(zip(names, values, strict=True)),
-)
+    @classmethod
+    def tree_unflatten(cls, names: tuple[str, ...], values: list[Any]) -> "Settings":
+        """Rebuild from names and values."""
+        return cls(zip(names, values, strict=True))
 
 
 @jax.tree_util.register_pytree_node_class

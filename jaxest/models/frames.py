@@ -27,7 +27,7 @@ class RowNames:
     index: Any = None
     positions: np.ndarray | None = None
 
-    def __call__(self, row: int) -> str:
+    def __call__(self, row: int | np.integer) -> str:
         """Such as "row 17" or "row 17 (label 'Oslo')"."""
         position = int(row if self.positions is None else self.positions[row])
         if self.index is None:
@@ -146,7 +146,9 @@ def common_length(lengths: Mapping[str, int]) -> int:
 def labels_of(column: Any) -> tuple[str, ...] | None:
     """The column names of a frame that stands as a matrix, unless they only count from zero."""
     if not is_frame(column):
-        return None
+        # patsy's matrices are arrays that carry their names.
+        patsy_names = getattr(getattr(column, "design_info", None), "column_names", None)
+        return tuple(patsy_names) if patsy_names else None
     names = list(_Frame(column))
     return None if names == list(range(len(names))) else tuple(map(str, names))
 

@@ -75,6 +75,8 @@ def _diagnose(error: Exception, signature: str, params: Mapping[str, Any], data:
         return f"must have the form {signature}, but {text}."
     if isinstance(error, AttributeError) and error.name in params:
         return f"reads .{error.name}, but the parameters are a dict. Write p[{error.name!r}]."
+    if "Design" in text and "design" in signature:
+        return 'uses the design as a number or array. Write design.n or design["x"].'
     failure = f"failed with {type(error).__name__}: {text:.300}."
     if re.search("shape|dimension|ndim|indices|axis|0-d", text):
         named = {f"p[{name!r}]": value for name, value in params.items()}

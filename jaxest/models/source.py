@@ -78,7 +78,7 @@ class Source:
         """The names of a matrix column's own columns, if it has any."""
         if self._design and name not in self.own:
             return self._design.column_labels.get(name)
-        return frames.labels_of(self.raw(name))
+        return None if self.stacked and name in self.own else frames.labels_of(self.raw(name))
 
     def option(self, value: Any, what: str) -> tuple[Any, str]:
         """An option that is a column's name or its values: the values, and their title."""

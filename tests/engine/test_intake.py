@@ -14,6 +14,7 @@ import pytest
 import jaxest as je
 from jaxest.engine.columns import conform
 from jaxest.engine.intake import take_one
+from jaxest.models import make_design
 
 Y, X = [3, 0, 200, 1], [1, 0, 1, 1]
 LINE = je.Model(lambda p, obs: -((obs["y"] - p["a"] * obs["x"]) ** 2), {"a": 0.0})
@@ -252,3 +253,9 @@ def test_rules_for_series():
         take_one(terms, CLEAN, missing="drop")
     with pytest.raises(je.ModelError, match="only their sum"):
         take_one(total, CLEAN, weights=X)
+
+
+def test_conform_reads_a_design_and_names_its_faults():
+    assert conform(LINE, {"y": Y}, design=make_design(design={"x": X}))["x"].tolist() == X
+    with pytest.raises(je.DataError, match="design column 'x' has a missing value in row 1"):
+        conform(LINE, {"y": Y}, design=make_design(design={"x": [1, None, 2, 3]}))

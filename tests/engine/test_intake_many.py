@@ -160,3 +160,15 @@ def test_traced_stacks_pass():
 def test_a_fault_of_the_whole_call_raises(data, options, message):
     with pytest.raises(je.DataError, match=message):
         take_many(LINE, data, **options)
+
+
+def test_a_series_too_short_for_the_likelihood_is_only_its_own_problem():
+    def lagged(p, y):
+        return y - p["a"] * jnp.concatenate([jnp.zeros(2), y[:-2]])
+
+    model = je.Model(lagged, {"a": 0.0}, per="dataset")
+    listed = take_many(model, [np.ones(4), np.ones(1), np.ones(3)])
+    long = take_many(model, np.ones(8), by=[0, 0, 0, 0, 1, 2, 2, 2])
+    for batch in (listed, long):
+        assert list(batch.problems) == [1]
+        assert sorted(int(i) for group in batch.groups for i in group.indices) == [0, 2]

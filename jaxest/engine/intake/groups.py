@@ -138,6 +138,7 @@ def split_long(
     if long.weights is not None:
         nobs = np.bincount(owner, np.where(gone | wrong, 0, long.weights), count).astype(float)
     bad |= nobs == 0
+    bad[list(problems)] = True
 
     kept = np.flatnonzero(~gone)
     first = np.cumsum(sizes) - sizes

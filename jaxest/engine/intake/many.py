@@ -11,7 +11,7 @@ from jaxest.engine.columns import Extra, reading_of, row_count
 from jaxest.engine.intake import one
 from jaxest.engine.intake.groups import Batch, Group, renumber_each, split_long
 from jaxest.engine.intake.one import Rows, Rules
-from jaxest.errors import DataError
+from jaxest.errors import DataError, ModelError
 from jaxest.models import frames
 from jaxest.models.arrays import Array, is_traced, namespace
 from jaxest.models.design import make_design
@@ -38,6 +38,14 @@ class _Request:
         if not any(name in source.own for name in rules.reading.types):
             raise DataError("the model reads only columns of design=, and none of the data's own.")
         return rules
+
+    def length_problem(self, source: Source) -> str | None:
+        """Why the likelihood of a series fails at this one's length, if it does."""
+        try:
+            reading_of(self.model, source, self.extra)
+        except ModelError as error:
+            return f"at this dataset's length, {error}"
+        return None
 
     def shared(self, source: Source, rules: Rules) -> dict[Any, Array]:
         """The design's columns that are read. A fault in them is every dataset's, so it raises."""
@@ -243,9 +251,8 @@ def _require_alike(request: _Request, source: Source, first: Source, rules: Rule
                 f"{title} differs from the other datasets' in its labels, in being complex, or in "
                 f"the shape of a row ({own[0]} here, {usual[0]} there)."
             )
-    if rules.series:
-        # The likelihood's shape has to be right at every length.
-        reading_of(request.model, source, request.extra)
+    if rules.series and (problem := request.length_problem(source)):
+        raise DataError(problem)
 
 
 def _for_each(option: Any, what: str, count: int) -> Sequence[Any]:
@@ -274,9 +281,10 @@ def _take_long(request: _Request, data: Any, by: Any) -> Batch:
     # The model is probed on datasets, not on the whole table, since a series' length matters.
     source = Source(data, design).with_rows(int(lengths.max(initial=1)))
     rules = request.rules(source)
-    if rules.series:
-        for length in np.unique(lengths).tolist():
-            reading_of(request.model, source.with_rows(length), request.extra)
+    problems: dict[int, str] = {}
+    for length in np.unique(lengths).tolist() if rules.series else ():
+        if problem := request.length_problem(source.with_rows(length)):
+            problems |= dict.fromkeys(np.flatnonzero(lengths == length).tolist(), problem)
     rows = _own_rows(table, rules, request.weights, request.cluster)
     title, first = next(iter(keys.values()))[1], next(iter(rows.columns))
     frames.common_length({frames.title_of(first): len(rows.columns[first]), title: len(owner)})
@@ -285,7 +293,7 @@ def _take_long(request: _Request, data: Any, by: Any) -> Batch:
     )
     long, shared = one.pick(rows, order), request.shared(source, rules)
     bounds = np.r_[0, np.cumsum(lengths)]
-    batch = split_long(rules, long, lengths, shared, _LongRows(long, bounds, shared), {})
+    batch = split_long(rules, long, lengths, shared, _LongRows(long, bounds, shared), problems)
     leaders = order[bounds[:-1]]
     return replace(
         batch, key_columns={n: one.label_cells(v)[leaders] for n, (v, _) in keys.items()}
