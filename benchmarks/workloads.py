@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy import stats
+from jax.scipy.special import gammaln
 
 import jaxest as je
 from benchmarks import peers
@@ -152,7 +153,8 @@ def _student():
 
 def _logit():
     def loglik(p, obs):
-        return stats.bernoulli.logpmf(obs["y"], jax.nn.sigmoid(obs["x"] @ p["beta"]))
+        eta = obs["x"] @ p["beta"]
+        return obs["y"] * eta - jnp.logaddexp(0.0, eta)
 
     def simulate(key, p, design):
         first, second = jax.random.split(key)
@@ -178,9 +180,11 @@ def _logit():
 
 
 def _negative_binomial():
+    # Not `stats.nbinom`: on JAX 0.12 that goes through `betaln`, which slows the baselines tenfold.
     def loglik(p, obs):
-        mean = jnp.exp(obs["x"] @ p["beta"])
-        return stats.nbinom.logpmf(obs["y"], p["size"], p["size"] / (p["size"] + mean))
+        y, size, mean = obs["y"], p["size"], jnp.exp(obs["x"] @ p["beta"])
+        ways = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
+        return ways + size * jnp.log(size / (size + mean)) + y * jnp.log(mean / (size + mean))
 
     def simulate(key, p, design):
         first, second = jax.random.split(key)
