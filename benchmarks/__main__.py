@@ -31,7 +31,14 @@ SECTIONS = {
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default all")
-    parser.add_argument("--only", nargs="+", default=(), choices=BY_NAME, help="these workloads")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        default=(),
+        choices=BY_NAME,
+        metavar="WORKLOAD",
+        help="any of %(choices)s",
+    )
     parser.add_argument("--repeats", type=int, default=3, help="take the best of this many times")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply the number of datasets")
     given = parser.parse_args(arguments)

@@ -140,9 +140,7 @@ def _newton(workload, data):
     return _finished(workload, *lax.while_loop(unfinished, advance, (first, 0)))
 
 
-def _bfgs(workload, data):
-    import optimistix
-
+def _bfgs(optimistix, workload, data):
     rows = len(jax.tree.leaves(data)[0])
 
     class Solver(optimistix.BFGS):
@@ -175,7 +173,10 @@ def newton(workload):
 @cache
 def bfgs(workload):
     """`jit(vmap(optimistix's BFGS))`, with the covariance from the Hessian."""
-    return jax.jit(jax.vmap(partial(_bfgs, workload)))
+    # Imported while tracing, it would make the second call compile again.
+    import optimistix
+
+    return jax.jit(jax.vmap(partial(_bfgs, optimistix, workload)))
 
 
 BASELINES = {"Newton": newton, "BFGS": bfgs}

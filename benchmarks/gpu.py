@@ -149,7 +149,14 @@ def _gamma_study(options, sizes):
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
     parser.add_argument("--rehearse", action="store_true", help="tiny sizes, on the CPU")
-    parser.add_argument("--only", nargs="+", default=(), choices=BY_NAME, help="these workloads")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        default=(),
+        choices=BY_NAME,
+        metavar="WORKLOAD",
+        help="any of %(choices)s",
+    )
     given = parser.parse_args(arguments)
     options, deadline = Options(tuple(given.only), repeats=2), time.monotonic() + _LAST_START
     if given.rehearse:
