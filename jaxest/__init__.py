@@ -4,6 +4,7 @@ import jax
 
 from jaxest import random
 from jaxest.errors import DataError, FitWarning, ModelError
+from jaxest.information import check, crb, expected_information, loglik, observed_information, score
 from jaxest.models import Model, covariance, interval, ordered, periodic, positive, real, simplex
 from jaxest.numerics import special
 from jaxest.tables import Matrix
@@ -17,13 +18,19 @@ __all__ = [
     "Matrix",
     "Model",
     "ModelError",
+    "check",
     "covariance",
+    "crb",
+    "expected_information",
     "interval",
+    "loglik",
+    "observed_information",
     "ordered",
     "periodic",
     "positive",
     "random",
     "real",
+    "score",
     "simplex",
     "special",
 ]

@@ -1,0 +1,95 @@
+"""A model's information at one point and design, with the evidence on whether to trust it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxest.engine.columns import reading_of
+from jaxest.errors import ModelError, require_float64
+from jaxest.information.drawing import draw_dataset
+from jaxest.information.evidence import Evidence, Expected, controlled, evidence_of
+from jaxest.information.sampling import sampled_sums
+from jaxest.information.sums import room_of
+from jaxest.models import (
+    Array,
+    Design,
+    Layout,
+    Model,
+    default_values,
+    layout_of,
+    make_design,
+    read_values,
+)
+from jaxest.models.arrays import is_traced, namespace
+from jaxest.models.source import Source
+from jaxest.tables import list_names
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Expectations at `values` [m], and the tests on them."""
+
+    layout: Layout
+    values: Array
+    expected: Expected
+    evidence: Evidence
+
+    def groups(self, form: str | None = None) -> Array:
+        """[groups, k, k]: estimates of the information, by default the least noisy valid ones."""
+        sums, factor = self.expected.sums, self.expected.factor
+        if form is not None:
+            return factor * (sums.curvature if form == "hessian" else sums.outer)
+        xp, evidence = namespace(sums.outer), self.evidence
+        better = xp.where(evidence.use_hessian, sums.curvature, sums.outer)
+        usable = evidence.flat.kept.all() & ~evidence.faulty
+        return factor * xp.where(usable, controlled(better, sums.score), better)
+
+
+def assess(
+    model: Model,
+    layout: Layout,
+    values: Array,
+    design: Design,
+    *,
+    weights: Array | None = None,
+    draws: int | None = None,
+    seed: Any = 0,
+) -> Assessment:
+    """Take the expectations and test them."""
+    if not len(layout.free_index):
+        raise ModelError("every parameter is known, so there is no information to find.")
+    expected = Expected(*sampled_sums(model, layout, values, design, weights, draws, seed))
+    return Assessment(layout, values, expected, evidence_of(expected, room_of(layout, values)))
+
+
+def read_point(
+    model: Model, params: Any, n: Any, design: Any, settings: Any, known: Any = ()
+) -> tuple[Layout, Array, Design]:
+    """The layout, the entries [m] and the design from the arguments of a public function."""
+    require_float64()
+    layout_of(model)
+    design = make_design(n, design, settings)
+    labels = _labels(model, design) if design.column_labels else None
+    layout = layout_of(model, known, labels)
+    values, _ = read_values(
+        model, params, what="params", complete=True, allow_edge=True, labels=labels
+    )
+    if not is_traced(values) and (on_edge := room_of(layout, values) <= 0).any():
+        names = list_names(layout.free_names.take(np.flatnonzero(on_edge)))
+        raise ModelError(
+            f"in params, {names} lies on the edge of its range, where there is no Fisher "
+            "information. Give a value inside the range, or name it in known=."
+        )
+    return layout, values, design
+
+
+def _labels(model: Model, design: Design) -> dict[str, Any]:
+    """The labels that parameters take from the covariates that they multiply."""
+    params = layout_of(model).unflatten(default_values(model))
+    drawn = jax.eval_shape(lambda: draw_dataset(model, jax.random.key(0), params, design))
+    if not isinstance(drawn, dict):
+        return {}
+    source = Source({name: np.zeros(a.shape, a.dtype) for name, a in drawn.items()}, design)
+    return reading_of(model, source).labels(model, design.column_labels)
