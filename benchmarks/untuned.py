@@ -28,7 +28,7 @@ def _small_n():
         sample,
         truth={"a": 2.0, "b": 5.0},
         n=20,
-        replicates=40_000,
+        replicates=60_000,
         ranges={"a": "positive", "b": "positive"},
     )
 
@@ -83,7 +83,7 @@ def _discrete():
         sample,
         truth={"zero": 0.3, "rate": 3.0},
         n=300,
-        replicates=4_000,
+        replicates=8_000,
         ranges={"zero": "unit", "rate": "positive"},
     )
 
@@ -148,7 +148,7 @@ def _time_series():
         sample,
         truth={"omega": 0.15, "alpha": 0.25, "beta": 0.6},
         n=1000,
-        replicates=500,
+        replicates=1_600,
         ranges={"omega": "positive", "alpha": "unit", "beta": "unit"},
         per="dataset",
     )
@@ -182,7 +182,7 @@ def _many_parameters():
         sample,
         truth={"beta": np.sin(np.arange(50.0)).reshape(10, 5) / 2},
         n=1000,
-        replicates=64,
+        replicates=96,
     )
 
 

@@ -89,7 +89,7 @@ def _gamma():
         sample,
         truth={"shape": 2.0, "scale": 1.5},
         n=200,
-        replicates=12_000,
+        replicates=24_000,
         ranges={"shape": "positive", "scale": "positive"},
         peer=peers.GAMMA,
     )
@@ -121,7 +121,7 @@ def _weibull():
         sample,
         truth={"shape": 1.5, "scale": 2.0},
         n=200,
-        replicates=8_000,
+        replicates=12_000,
         ranges={"shape": "positive", "scale": "positive"},
         peer=peers.WEIBULL,
     )
@@ -205,7 +205,7 @@ def _negative_binomial():
         sample,
         truth={"beta": np.array([1.0, 0.3, -0.2, 0.1, 0.4]), "size": 2.0},
         n=500,
-        replicates=640,
+        replicates=2_000,
         ranges={"size": "positive"},
         peer=peers.NEGATIVE_BINOMIAL,
     )
@@ -237,7 +237,7 @@ def _mixture():
         sample,
         truth={"weight": 0.4, "mean1": -1.5, "mean2": 2.0, "sd1": 0.8, "sd2": 1.2},
         n=500,
-        replicates=1_200,
+        replicates=1_600,
         ranges={"weight": "unit", "sd1": "positive", "sd2": "positive"},
         peer=peers.MIXTURE,
     )
