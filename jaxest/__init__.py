@@ -4,8 +4,18 @@ import jax
 
 from jaxest import random
 from jaxest.errors import DataError, FitWarning, ModelError
-from jaxest.information import check, crb, expected_information, loglik, observed_information, score
+from jaxest.fitting import Fit, fit, fit_many
+from jaxest.information import (
+    check,
+    crb,
+    expected_information,
+    exponential_family,
+    loglik,
+    observed_information,
+    score,
+)
 from jaxest.models import Model, covariance, interval, ordered, periodic, positive, real, simplex
+from jaxest.models.supports import Integers, Reals
 from jaxest.numerics import special
 from jaxest.tables import Matrix
 
@@ -14,14 +24,20 @@ jax.config.update("jax_enable_x64", True)
 
 __all__ = [
     "DataError",
+    "Fit",
     "FitWarning",
+    "Integers",
     "Matrix",
     "Model",
     "ModelError",
+    "Reals",
     "check",
     "covariance",
     "crb",
     "expected_information",
+    "exponential_family",
+    "fit",
+    "fit_many",
     "interval",
     "loglik",
     "observed_information",

@@ -27,8 +27,9 @@ class Batched:
     are plain arrays, so pass a random key as its data, or better as an index to fold into one.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = jax.jit(function)
+    def __init__(self, function: Callable[..., Any], *, uneven: bool = False) -> None:
+        """`uneven` says that items take very different times, so none should wait for another."""
+        self._function, self._uneven = jax.jit(function), uneven
         self._measured: dict[Any, Any] = {}
         self._programs: dict[Any, Any] = {}
 
@@ -49,7 +50,7 @@ class Batched:
             require_memory(footprint.widest * _LEAST_COPIES, "one dataset", "Use fewer rows.")
             self._measured[signature] = footprint, traced.out_info
         footprint, shapes = self._measured[signature]
-        plan = make_plan(footprint, count)
+        plan = make_plan(footprint, count, self._uneven)
         if is_tracing():
             return lax.map(lambda one: self._function(one, *shared), items, batch_size=plan.chunk)
 

@@ -11,6 +11,7 @@ from jax.extend.core import jaxprs_in_params
 from jaxest.engine.guards import guarded
 from jaxest.engine.jaxprs import open_jaxpr
 from jaxest.engine.rewrite import repaired
+from jaxest.engine.stretches import Stretches
 from jaxest.models.arrays import Data, Params
 from jaxest.models.model import Model
 from jaxest.models.sample import Sample
@@ -45,6 +46,26 @@ def weighted(values: Array, sample: Sample) -> Array:
 def total(model: Model, params: Params, sample: Sample, *, guard: bool = False) -> Array:
     """The log-likelihood of the whole sample."""
     return weighted(terms(model, params, sample.columns, guard=guard), sample).sum()
+
+
+def row_scores(model: Model, parameters: Callable[[Array], Params], x: Array, data: Data) -> Array:
+    """Each row's derivative [rows, k] with respect to x [k], from which `parameters(x)` follow."""
+    return jax.jacfwd(lambda x: terms(model, parameters(x), data, guard=True))(x)
+
+
+def score_products(
+    model: Model, parameters: Callable[[Array], Params], x: Array, sample: Sample
+) -> Array:
+    """The weighted sum of the outer products of the `row_scores`, [k, k]."""
+
+    def of_part(part: Sample) -> Array:
+        scores = row_scores(model, parameters, x, part.columns)
+        if part.weights is None:
+            return scores.T @ scores
+        scores = jnp.where(part.weights[:, None] > 0, scores, 0.0)
+        return scores.T * part.weights @ scores
+
+    return Stretches.of(model, sample).sum(of_part)
 
 
 def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Array, Array]:

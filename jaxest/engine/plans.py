@@ -23,6 +23,7 @@ _LOOP_ARRAY_BYTES = 2**23
 # One call should take a few milliseconds, so that Python's share is small, on data still in cache.
 _CPU_BLOCK_BYTES = 2**22
 _CPU_BLOCK_LIMIT = 4096
+_UNEVEN_BLOCK = 8
 # An upper estimate of how many arrays as large as the largest are alive at once.
 _ARRAYS_ALIVE = 24
 _DEVICE_CHUNK_LIMIT = 2**18
@@ -128,7 +129,7 @@ def _bytes(array: Any) -> int:
     return math.prod(array.shape) * array.dtype.itemsize
 
 
-def make_plan(footprint: Footprint, count: int) -> Plan:
+def make_plan(footprint: Footprint, count: int, uneven: bool = False) -> Plan:
     """A plan for `count` items. On a CPU it does not depend on the count, so nothing recompiles."""
     hardware, chunk = _chosen.get()
     hardware = hardware or default_hardware()
@@ -139,6 +140,8 @@ def make_plan(footprint: Footprint, count: int) -> Plan:
             share *= _DEVICE_CHUNK_RATIO
         chunk = chunk or min(share, _power_of_two(hardware.memory // each), _DEVICE_CHUNK_LIMIT)
         return Plan(chunk, chunk, hardware)
+    if uneven:
+        return Plan(1, min(_UNEVEN_BLOCK, max(_CPU_BLOCK_BYTES // footprint.carried, 1)), hardware)
     if chunk is None:
         chunk = min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
         if footprint.sequential:

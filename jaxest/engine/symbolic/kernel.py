@@ -49,7 +49,9 @@ class SymbolicKernel:
         for i, column in enumerate(jax.tree.leaves(row)):
             if column.size > LARGEST_ARRAY:
                 raise Unsupported
-            cells = [graph.node("cell", detail=(i, j), dtype=column.dtype) for j in range(column.size)]
+            cells = [
+                graph.node("cell", detail=(i, j), dtype=column.dtype) for j in range(column.size)
+            ]
             inputs.append(nodes_of(cells, column.shape))
         root = lowering.lower(jax.make_jaxpr(row_loglik)(u, values, row), inputs)[0].item()
         self._calculus = calculus = Calculus(lowering, root)
@@ -87,9 +89,13 @@ class SymbolicKernel:
         def fixed(root: Node) -> Any:
             for node in ancestors([root], known.__contains__):
                 if node.kind == "cell" and node not in known:
-                    known[node] = lax.index_in_dim(columns[node.detail[0]], node.detail[1], 1, False)
+                    known[node] = lax.index_in_dim(
+                        columns[node.detail[0]], node.detail[1], 1, False
+                    )
                 elif node not in known:
-                    known[node] = values[node.detail] if node.kind == "held" else _apply(node, known)
+                    known[node] = (
+                        values[node.detail] if node.kind == "held" else _apply(node, known)
+                    )
             return known[root]
 
         def matrix(covariates: list[Node]) -> tuple[Array, Array]:
@@ -160,7 +166,10 @@ class SymbolicKernel:
         totals, variables = self._totals(u, prepared, list(self._terms)), self._calculus.variables
         gradient = jnp.concatenate([totals[a,] for a in variables])
         hessian = jnp.block(
-            [[totals[a, b] if (a, b) in totals else totals[b, a].T for b in variables] for a in variables]
+            [
+                [totals[a, b] if (a, b) in totals else totals[b, a].T for b in variables]
+                for a in variables
+            ]
         )
         order = [j for variable in variables for j in self._calculus.coordinates(variable)]
         if order != list(range(self._size)):

@@ -192,7 +192,11 @@ class Lowering:
             return power
         # A zero in the data stays zero whatever the parameters do.
         rising = self.apply(lax.gt, exponent, graph.zero, dtype=np.dtype(bool))
-        at_zero = graph.zero if exponent.positive else graph.select(rising, graph.zero, graph.constant(np.nan))
+        at_zero = (
+            graph.zero
+            if exponent.positive
+            else graph.select(rising, graph.zero, graph.constant(np.nan))
+        )
         return graph.select(self._equals(unknown, 0), at_zero, power)
 
     def _combined(self, equation: JaxprEqn, operands: list[Nodes]) -> list[Nodes] | None:

@@ -36,9 +36,9 @@ REARRANGING: dict[str, Callable[..., Nodes | list[Nodes]]] = {
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda *arrays, dimension: np.concatenate(arrays, dimension),
     "copy": lambda a: a,
-    "reshape": lambda a, new_sizes, dimensions, **_: (
-        a.transpose(dimensions or range(a.ndim)).reshape(new_sizes)
-    ),
+    "reshape": lambda a, new_sizes, dimensions, **_: a.transpose(
+        dimensions or range(a.ndim)
+    ).reshape(new_sizes),
     "rev": lambda a, dimensions: np.flip(a, dimensions),
     "slice": _slice,
     "split": lambda a, sizes, axis: np.split(a, np.cumsum(sizes)[:-1], axis),
@@ -53,7 +53,9 @@ def reduce(combine: Callable[[Node, Node], Node], a: Nodes, axes: Sequence[int])
     """Combine the entries along axes that are not empty."""
     a = np.moveaxis(a, axes, range(-len(axes), 0))
     shape = a.shape[: a.ndim - len(axes)]
-    return nodes_of([pairwise(combine, a[index + (...,)].ravel()) for index in np.ndindex(shape)], shape)
+    return nodes_of(
+        [pairwise(combine, a[index + (...,)].ravel()) for index in np.ndindex(shape)], shape
+    )
 
 
 def dot(graph: Graph, a: Nodes, b: Nodes, dimension_numbers: Any) -> Nodes:
