@@ -4,6 +4,7 @@ import jax
 
 from jaxest import random
 from jaxest.errors import DataError, FitWarning, ModelError
+from jaxest.estimators import MLE, Estimate, estimate, on_host
 from jaxest.fitting import Fit, fit, fit_many
 from jaxest.information import (
     check,
@@ -17,13 +18,16 @@ from jaxest.information import (
 from jaxest.models import Model, covariance, interval, ordered, periodic, positive, real, simplex
 from jaxest.models.supports import Integers, Reals
 from jaxest.numerics import special
+from jaxest.studies import Study, load_study, replicate, simulate, study
 from jaxest.tables import Matrix
 
 # Global, because in a scoped mode the arrays that a likelihood closes over would be float32.
 jax.config.update("jax_enable_x64", True)
 
 __all__ = [
+    "MLE",
     "DataError",
+    "Estimate",
     "Fit",
     "FitWarning",
     "Integers",
@@ -31,22 +35,29 @@ __all__ = [
     "Model",
     "ModelError",
     "Reals",
+    "Study",
     "check",
     "covariance",
     "crb",
+    "estimate",
     "expected_information",
     "exponential_family",
     "fit",
     "fit_many",
     "interval",
+    "load_study",
     "loglik",
     "observed_information",
+    "on_host",
     "ordered",
     "periodic",
     "positive",
     "random",
     "real",
+    "replicate",
     "score",
     "simplex",
+    "simulate",
     "special",
+    "study",
 ]

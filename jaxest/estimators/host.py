@@ -51,10 +51,8 @@ class OnHost(Estimator):
                 nothing = np.empty((len(calls.status), 0))
                 return Readings(nothing, None, None, calls.status, (), calls.error)
             readings = _reader(task)((calls.stacked(as_estimate), calls.values))
-            called = calls.status == int(Status.CONVERGED)
-            status = np.where(called, readings.status, calls.status)
-            blanked = jax.tree.map(lambda a: np.where(called, a.T, np.nan).T, readings)
-            return replace(blanked, status=status, error=calls.error)
+            status = np.where(calls.answered, readings.status, calls.status)
+            return replace(calls.blanked(readings), status=status, error=calls.error)
 
         return run
 
@@ -90,6 +88,17 @@ class Calls:
     def first(self) -> Any:
         """The first answer, or None if there is none."""
         return next((answer for answer in self.answers if answer is not None), None)
+
+    @property
+    def answered(self) -> np.ndarray:
+        """Which calls gave an answer."""
+        return self.status == int(Status.CONVERGED)
+
+    def blanked(self, stacked: Any) -> Any:
+        """A pytree with a leading axis for the calls, made NaN where there was no answer."""
+        if self.answered.all():
+            return stacked
+        return jax.tree.map(lambda a: np.where(self.answered, a.T, np.nan).T, stacked)
 
     def stacked(self, convert: Callable[[Any], Any]) -> Any:
         """The converted answers as one pytree with a leading axis. The first fills the gaps."""

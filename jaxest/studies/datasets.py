@@ -1,0 +1,187 @@
+"""Numbered simulated datasets, and any function of each."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxest.engine.batches import Batched
+from jaxest.engine.columns import reading_of
+from jaxest.engine.compiling import kept
+from jaxest.engine.plans import require_memory
+from jaxest.engine.rewrite import repaired
+from jaxest.errors import ModelError, require_float64
+from jaxest.estimators.host import OnHost, call_each
+from jaxest.estimators.protocol import call_on
+from jaxest.estimators.task import Task, Trial, make_task
+from jaxest.information.drawing import draw_dataset
+from jaxest.models import (
+    Array,
+    Data,
+    Design,
+    Layout,
+    Model,
+    default_values,
+    layout_of,
+    make_design,
+    overlay,
+    read_values,
+)
+from jaxest.models.mistakes import explained
+from jaxest.models.source import Source
+from jaxest.studies.cells import Setup, make_setup, read_count, read_truth
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Makes the trial that has a given number, in JAX.
+
+    Attributes:
+        model: The model.
+        layout: Its entries, with the known ones held.
+        simulator: A model or simulator that stands in for the model's own, or None.
+        prior: A function of a key that draws the truth, or None.
+    """
+
+    model: Model
+    layout: Layout
+    simulator: Any = None
+    prior: Callable[..., Any] | None = None
+
+    def __call__(self, index: Array, roots: Array, truth: Array | None, design: Design) -> Trial:
+        """Replicate `index` of the cell that `Setup.shared` describes."""
+        drawn, truth = self.draw(index, roots, truth, design)
+        values = jnp.where(self.layout.held, truth, default_values(self.model))
+        design = jax.tree.map(jnp.asarray, design)
+        return Trial(overlay(drawn, design.columns), _key(roots[1], index), values, design, truth)
+
+    def draw(self, index: Array, roots: Array, truth: Any, design: Design) -> tuple[Data, Array]:
+        """The random part of the dataset, and the truth [m] that it was drawn from."""
+        if self.prior is not None:
+            with explained("the truth's function", "truth(key)"):
+                given = repaired(self.prior)(_key(roots[2], index))
+            truth, _ = read_values(
+                self.model, given, what="the drawn truth", complete=True, allow_edge=True
+            )
+        params = self.layout.unflatten(truth)
+        return draw_dataset(
+            self.model, _key(roots[0], index), params, design, self.simulator
+        ), truth
+
+
+def _key(root: Array, index: Array) -> Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), index)
+
+
+def numbers(start: int, stop: int) -> np.ndarray:
+    """Replicates' numbers, as a `Trials` takes them."""
+    return np.arange(start, stop, dtype=np.uint32)
+
+
+def simulate(
+    model: Model,
+    params: Any,
+    *,
+    n: int | None = None,
+    design: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: Any = 0,
+    replicates: int | None = None,
+) -> Data:
+    """One dataset drawn from the model, or `replicates` of them along a leading axis.
+
+    Dataset i is the one that `je.replicate` and `je.study` see as replicate i, given the same
+    parameters, size, settings and seed. A dict of columns includes the design's.
+    """
+    trials, setup = _prepare(model, params, n, design, settings, seed)
+    if replicates is None:
+        return dataset(trials, setup, 0)
+    count = read_count(replicates)
+    first = _drawer(trials)(numbers(0, 1), *setup.shared())
+    require_memory(
+        count * sum(column.nbytes for column in jax.tree.leaves(first)),
+        f"keeping {count:,} datasets",
+        "je.replicate and je.study work through any number without keeping them.",
+    )
+    fixed = {
+        name: np.broadcast_to(column, (count, *column.shape))
+        for name, column in setup.design.columns.items()
+    }
+    return overlay(_drawer(trials)(numbers(0, count), *setup.shared()), fixed)
+
+
+def dataset(trials: Trials, setup: Setup, index: int) -> Data:
+    """One replicate's whole dataset, as NumPy arrays."""
+    drawn = _drawer(trials)(numbers(index, index + 1), *setup.shared())
+    fixed = {name: np.array(column) for name, column in setup.design.columns.items()}
+    return overlay(jax.tree.map(lambda column: column[0], drawn), fixed)
+
+
+def replicate(
+    model: Model,
+    function: Callable[..., Any],
+    params: Any,
+    *,
+    n: int | None = None,
+    design: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    replicates: int = 10_000,
+    seed: Any = 0,
+    level: float = 0.95,
+) -> Any:
+    """`function(data)` on each of many simulated datasets, stacked along a leading axis.
+
+    The function is JAX code that returns any pytree, or comes from `je.on_host`, and then gives NaN
+    where it raises. It may declare the keywords `key`, `level`, `design` and `truth`. The datasets
+    are never in memory together.
+    """
+    if not callable(function):
+        raise ModelError(
+            f"function must be a function of the data, not {function!r}. "
+            "The order is je.replicate(model, function, params)."
+        )
+    trials, setup = _prepare(model, params, n, design, settings, seed)
+    task, items = make_task(model, trials.layout, None, level), numbers(0, read_count(replicates))
+    if not isinstance(function, OnHost):
+        return _applier(function, task, trials)(items, *setup.shared())
+    calls = call_each(function.function, task, trials, items, *setup.shared())
+    if calls.first is None:
+        raise ModelError(f"the function gave no answer for any dataset. {calls.error}")
+    return calls.blanked(calls.stacked(lambda answer: answer))
+
+
+def _prepare(
+    model: Model, params: Any, n: Any, design: Any, settings: Any, seed: Any
+) -> tuple[Trials, Setup]:
+    require_float64()
+    trials = Trials(model, layout_of(model), prior=params if callable(params) else None)
+    design = make_design(n, design, settings)
+    values = read_truth(model, params, "params", labels_for(model, design, None))
+    return trials, make_setup(0, values, design, seed)
+
+
+def labels_for(model: Model, design: Design, simulator: Any) -> dict[str, Any]:
+    """The labels that vector parameters take from the design's frames, as they would in a fit."""
+    if not design.column_labels:
+        return {}
+    draw = partial(draw_dataset, model, source=simulator)
+    params = layout_of(model).unflatten(default_values(model))
+    shapes = jax.eval_shape(draw, jax.random.key(0), params, design)
+    if not isinstance(shapes, Mapping):
+        return {}
+    blank = {name: np.zeros(column.shape, column.dtype) for name, column in shapes.items()}
+    return reading_of(model, Source(blank, design)).labels(model, design.column_labels)
+
+
+@kept
+def _drawer(trials: Trials) -> Batched:
+    return Batched(lambda *arguments: trials.draw(*arguments)[0])
+
+
+@kept
+def _applier(function: Callable[..., Any], task: Task, trials: Trials) -> Batched:
+    return Batched(lambda *arguments: call_on(function, task, trials(*arguments), "the function"))

@@ -1,0 +1,126 @@
+"""Computing a study's blocks on the workers of any `concurrent.futures.Executor`.
+
+The code travels as bytes that a worker opens only after importing jaxest, so that arrays in it
+stay float64. A worker keeps what it has opened, and with it what it has compiled.
+"""
+
+import functools
+import os
+import threading
+import warnings
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Future
+from queue import SimpleQueue
+from typing import Any
+
+import jax
+
+from jaxest.errors import ModelError
+from jaxest.studies.cells import Setup
+from jaxest.studies.experiment import Experiment
+from jaxest.studies.local import Job, run_locally
+from jaxest.studies.records import Block
+
+# An executor does not tell its size, so a study is cut into about this many tasks.
+_TASKS = 256
+# Within these sizes, a task outweighs its scheduling and its result is a few megabytes.
+_SMALLEST_TASK, _SMALLEST_TASK_ON_HOST, _LARGEST_TASK = 512, 32, 2**17
+# Each waiting task holds a copy of the code and of the design.
+_MOST_WAITING, _MOST_BYTES_WAITING = 1024, 2**28
+
+_opening = threading.Lock()
+# The process that has run JAX in order to submit tasks. A fork inherits its number.
+_submitter: list[int] = []
+
+
+def run_remotely(
+    executor: Any, experiment: Experiment, jobs: Sequence[Job]
+) -> Iterator[tuple[Setup, Block]]:
+    """The jobs' replicates, in blocks as they arrive. Those that workers lose are computed here."""
+    if not jobs:
+        return
+    _submitter[:] = [os.getpid()]
+    code, pack = _pack(experiment), functools.cache(lambda i: _pack(jobs[i].setup))
+    smallest = _SMALLEST_TASK_ON_HOST if experiment.uses_host else _SMALLEST_TASK
+    size = min(max(sum(job.stop - job.start for job in jobs) // _TASKS, smallest), _LARGEST_TASK)
+    waiting = deque(
+        (i, Job(job.setup, start, min(start + size, job.stop)))
+        for i, job in enumerate(jobs)
+        for start in range(job.start, job.stop, size)
+    )
+    room = min(max(_MOST_BYTES_WAITING // (len(code) + len(pack(0))), 64), _MOST_WAITING)
+    running: dict[Future[Block], Job] = {}
+    finished: SimpleQueue[Future[Block]] = SimpleQueue()
+    lost: list[Job] = []
+    try:
+        while waiting or running:
+            if waiting and len(running) < room:
+                i, job = waiting.popleft()
+                try:
+                    future = executor.submit(compute_block, code, pack(i), job.start, job.stop)
+                except BrokenExecutor:
+                    lost.append(job)
+                    continue
+                running[future] = job
+                future.add_done_callback(finished.put)
+                continue
+            job = running.pop(future := finished.get())
+            try:
+                block = future.result()
+            except Exception as error:
+                if not _is_a_lost_worker(error):
+                    raise
+                lost.append(job)
+                continue
+            yield job.setup, block
+    finally:
+        for future in running:
+            future.cancel()
+    if lost:
+        count = sum(job.stop - job.start for job in lost)
+        message = f"the executor lost its workers, so {count:,} replicates are computed here."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        yield from run_locally(experiment, lost)
+
+
+def _is_a_lost_worker(error: Exception) -> bool:
+    # Dask reruns a dead worker's tasks, and raises KilledWorker when it gives up on one.
+    given_up = type(error).__name__ == "KilledWorker"
+    return given_up or isinstance(error, BrokenExecutor | CancelledError)
+
+
+def _pack(value: Any) -> bytes:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise ModelError(
+            f"the study cannot be sent to the executor's workers: {error}. Make open files, locks "
+            "and connections inside the function that uses them, not outside it."
+        ) from error
+
+
+@functools.lru_cache(maxsize=32)
+def _unpack(packed: bytes) -> Any:
+    import cloudpickle
+
+    return cloudpickle.loads(packed)
+
+
+def compute_block(code: bytes, setup: bytes, start: int, stop: int) -> Block:
+    """What a worker runs."""
+    if _submitter and _submitter != [os.getpid()]:
+        raise ModelError(
+            "the executor's workers were forked from a process that runs JAX, where they would "
+            'hang. Use ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")).'
+        )
+    jax.config.update("jax_enable_x64", True)
+    with _opening:
+        experiment, cell = _unpack(code), _unpack(setup)
+        # A worker's other threads wait for the first to compile, rather than each compile too.
+        if cell.cell.n not in experiment.pace:
+            experiment.run(cell, start, start + 1)
+            experiment.pace[cell.cell.n] = float("inf")
+    return experiment.run(cell, start, stop)

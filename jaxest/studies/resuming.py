@@ -1,0 +1,114 @@
+"""Deciding whether a call is the study that a store holds, so that two are never mixed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from jaxest.errors import ModelError
+from jaxest.studies.fingerprints import Fingerprint, fingerprint
+from jaxest.studies.manifests import Manifest
+from jaxest.studies.planning import Plan
+from jaxest.studies.records import Block
+from jaxest.tables import list_names
+
+# When fingerprints cannot tell, this many replicates of each stored cell are computed again.
+_REPEATED = 32
+# As a share of a column's spread: above what a solver's tolerance leaves, below any real change.
+_ROUNDING = 1e-5
+
+
+def fingerprints_of(plan: Plan, design: Any) -> dict[str, Fingerprint]:
+    """The fingerprint of each part of a study that decides its records, by its name in messages."""
+    experiment = plan.experiment
+    model = experiment.task.model
+    parts = {
+        "the log-likelihood": (model.loglik, model.per),
+        "the declaration of the parameters": (model.params, model.start, model.support),
+        "the simulator": (model.simulate, experiment.trials.simulator),
+        "the prior": experiment.trials.prior,
+        "the design": design,
+        **{f"estimator {name!r}": one for name, one in experiment.estimators},
+        **{f"target {name!r}": one for name, one in experiment.task.targets},
+        **{f"statistic {name!r}": one for name, one in experiment.statistics},
+    }
+    for setup in plan.setups:
+        # The same function of n may give other covariates, if it draws them without a seed.
+        if callable(design):
+            parts[f"the design at n = {setup.cell.n}"] = setup.design.columns
+        for name, value in setup.design.settings.items():
+            if callable(value):
+                parts[f"setting {name}={setup.cell.settings[name]}"] = value
+    return {name: fingerprint(part) for name, part in parts.items()}
+
+
+def require_same_study(stored: Manifest, plan: Plan, prints: dict[str, Fingerprint]) -> list[str]:
+    """Refuse a call that surely differs from the stored study. Returns what else may differ."""
+    if changes := list(_changes(stored, plan, prints)):
+        raise _refusal("; ".join(changes))
+    versions = stored.protocol.versions
+    doubts = [name for name, own in prints.items() if stored.fingerprints.get(name, own) != own]
+    return doubts + [
+        f"the version of {name} ({versions.get(name)} then, {version} now)"
+        for name, version in plan.protocol.versions.items()
+        if versions.get(name) != version
+    ]
+
+
+def _changes(stored: Manifest, plan: Plan, prints: dict[str, Fingerprint]) -> Iterator[str]:
+    old, new = stored.protocol, plan.protocol
+    for name in ("seed", "level", "parameters", "known", "estimators", "targets", "statistics"):
+        before, now = getattr(old, name), getattr(new, name)
+        if name in ("estimators", "targets", "statistics"):
+            before, now = sorted(before), sorted(now)
+        if before != now:
+            yield f"it has {name}={before!r}, and this call {now!r}"
+    knobs = sorted(next(iter(stored.entries.values())).cell.settings)
+    if knobs != sorted(plan.setups[0].cell.settings):
+        yield f"it has the settings {knobs}, and this call {sorted(plan.setups[0].cell.settings)}"
+    # Bytecode changes between releases of Python, and libraries' closures between theirs.
+    if old.versions == new.versions:
+        for name, own in prints.items():
+            if stored.fingerprints.get(name, own).code != own.code:
+                yield f"{name} has changed"
+
+
+def require_same_records(
+    plan: Plan, records: dict[str, Block], have: dict[str, int], doubts: list[str]
+) -> None:
+    """Settle doubts by computing again the first of the `have` stored replicates of each cell."""
+    doubted = f"{', '.join(doubts)} may have changed"
+    setups = {setup.cell.id: setup for setup in plan.setups if have[setup.cell.id]}
+    if not setups:
+        raise _refusal(f"{doubted}, and the call has no stored cell on which to check. Add one")
+    for name, setup in setups.items():
+        count = min(have[name], _REPEATED)
+        fresh, old = plan.experiment.run(setup, 0, count).columns, records[name].columns
+        differing = {
+            key.estimator or key.name
+            for key in fresh.keys() | old.keys()
+            if not _agree(*(c.get(key, np.full(count, np.nan))[:count] for c in (fresh, old)))
+        }
+        if differing:
+            raise _refusal(
+                f"{doubted}, and {list_names(sorted(differing))} now gives other results"
+            )
+
+
+def _agree(fresh: np.ndarray, old: np.ndarray) -> bool:
+    finite = old[np.isfinite(old)].astype(float)
+    spread = np.median(np.abs(finite - np.median(finite))) if len(finite) else 0.0
+    return np.allclose(
+        fresh,
+        old,
+        rtol=_ROUNDING**2 if spread else _ROUNDING,
+        atol=_ROUNDING * spread,
+        equal_nan=True,
+    )
+
+
+def _refusal(reason: str) -> ModelError:
+    return ModelError(
+        f"the store holds a different study: {reason}. Results are never mixed, so name another "
+        "folder as store=, or undo the change."
+    )
