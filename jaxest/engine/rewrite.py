@@ -12,6 +12,7 @@ from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 from jaxest.engine import repairs
 from jaxest.engine.jaxprs import bind, equations, grouped, interpreted, is_inexact, walk
 from jaxest.numerics import elementary
+from jaxest.random import replacements
 
 _LOGARITHMS = {"log": elementary.log, "log1p": elementary.log1p}
 # The parameters that hold each control-flow primitive's bodies. Their other parameters differ
@@ -36,18 +37,27 @@ def replacement_for(equation: JaxprEqn) -> Callable[..., Array] | None:
 
 
 class _Repair:
-    """Applies one equation. It remembers which results have a logarithm that cannot underflow."""
+    """Applies one equation.
+
+    It remembers the results that have a logarithm which cannot underflow, and what was rounded to
+    float32 on its way to a sampler.
+    """
 
     def __init__(self) -> None:
         # By identity; the result is kept so that its identity is not reused.
         self._logs: dict[int, tuple[Any, Callable[[], Array]]] = {}
+        self._unrounded: dict[int, tuple[Any, Any]] = {}
 
     def __call__(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
         name = equation.primitive.name
         if name == "log" and id(operands[0]) in self._logs:
             return [self._log(operands[0])]
+        if draw := replacements.replacement(equation):
+            return [draw(*(self._unrounded.get(id(x), (x, x))[1] for x in operands))]
         results = self._apply(equation, operands)
-        if name in repairs.LOG_OF and replacement_for(equation):
+        if name == "convert_element_type" and equation.params["new_dtype"] == jnp.float32:
+            self._unrounded[id(results[0])] = results[0], operands[0]
+        elif name in repairs.LOG_OF and replacement_for(equation):
             self._logs[id(results[0])] = results[0], partial(repairs.LOG_OF[name], *operands)
         elif name == "select_n" and any(id(case) in self._logs for case in operands[1:]):
             which, *cases = operands
@@ -80,7 +90,10 @@ class _Repair:
 def _needs_repair(equation: JaxprEqn) -> bool:
     bodies = jaxprs_in_params(equation.params)
     return any(
-        replacement_for(inner) or _is_indexing(inner) or inner.primitive.name == "custom_vjp_call"
+        replacement_for(inner)
+        or replacements.replacement(inner)
+        or _is_indexing(inner)
+        or inner.primitive.name == "custom_vjp_call"
         for body in bodies
         for inner in equations(body)
     )

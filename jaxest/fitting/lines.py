@@ -102,12 +102,11 @@ def scan(surface: Surface, u: Array, level: Level, direction: Array, centre: Arr
     gain = top - level.value
     moved = (gain > least) | (centre & closed.all())
 
-    # How the drop grows from the first rung where it is well above rounding tells the top's shape.
+    # How the drop grows up to where it is well above rounding tells the top's shape.
     onset = _first(~(drops < 1e4 * least))
-    ratios = _at(drops, onset + 1) / _at(drops, onset)
-    wall = ~jnp.isfinite(_at(values, onset))
-    sheer = jnp.where(wall, _at(values, onset) == -jnp.inf, ratios < _SLOPE_RATIO)
-    rough = jnp.any(sheer & (onset <= end) & (onset < len(RUNGS)) & (onset < blur))
+    before = _at(drops, jnp.maximum(onset - 1, 0))
+    ratios = jnp.where((onset <= end) & (before > 0), _at(drops, onset) / before, jnp.inf)
+    rough = jnp.any((ratios < _SLOPE_RATIO) & (onset < blur) & (onset < len(RUNGS)))
     parabola = jnp.all((ratios > _PARABOLA_RATIOS[0]) & (ratios < _PARABOLA_RATIOS[1]))
     endless = rises & (rung == len(RUNGS) - 1) & (gain > 1 / _FALL)
     shape = jnp.select(

@@ -23,8 +23,8 @@ _KEEPS_LAYOUT = {"convert_element_type", "eq"}
 def replacement(equation: JaxprEqn) -> Callable[..., Array] | None:
     """A function of the equation's operands that gives exact draws in its place, if it has one.
 
-    The result has the shape and type of the equation's one output. Take the operands from
-    `exact_operands`.
+    The result has the shape and type of the equation's one output. Older JAX rounds the rate to
+    float32 just before the equation, so give it the operands as they were before any such rounding.
     """
     if equation.primitive.name != "jit" or (len(equation.invars), len(equation.outvars)) != (2, 1):
         return None
@@ -33,20 +33,6 @@ def replacement(equation: JaxprEqn) -> Callable[..., Array] | None:
     if name not in _BUILDERS or not source.startswith(f"{name} at {_JAX_FOLDER}"):
         return None
     return _BUILDERS[name](body)
-
-
-def exact_operands(equation: JaxprEqn, jaxpr: Jaxpr) -> list[Any]:
-    """The variables of `jaxpr` that the replacement of one of its equations should read.
-
-    Older JAX rounds the rate to float32 just before the equation; this reaches behind that.
-    """
-    rounded_from = {
-        id(earlier.outvars[0]): earlier.invars[0]
-        for earlier in jaxpr.eqns
-        if earlier.primitive.name == "convert_element_type"
-        and earlier.params["new_dtype"] == jnp.float32
-    }
-    return [rounded_from.get(id(operand), operand) for operand in equation.invars]
 
 
 def _poisson(body: Jaxpr) -> Callable[..., Array] | None:

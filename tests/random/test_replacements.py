@@ -5,28 +5,13 @@ import numpy as np
 import pytest
 
 import jaxest as je
-from jaxest.random.replacements import exact_operands, replacement
+from jaxest.engine.rewrite import repaired
+from jaxest.random.replacements import replacement
 
 KEY = jax.random.key(3)
 KEYS = jax.random.split(KEY, 3)
 # None of these rates survives rounding to float32.
 RATES = 1e12 / np.arange(1, 10).reshape(3, 3) + 12345.678
-
-
-def repaired(function, *arguments):
-    """Run a function whose last equation is the call to repair."""
-    jaxpr = jax.make_jaxpr(function)(*arguments)
-    call = jaxpr.eqns[-1]
-    draw = replacement(call)
-    assert draw is not None, "jax.random.poisson is no longer recognised"
-    before = jaxpr.jaxpr.replace(
-        eqns=jaxpr.eqns[:-1],
-        outvars=exact_operands(call, jaxpr.jaxpr),
-        debug_info=jaxpr.jaxpr.debug_info._replace(result_paths=None),
-    )
-    draws = draw(*jax.core.eval_jaxpr(before, jaxpr.consts, *arguments))
-    assert (draws.shape, draws.dtype) == (call.outvars[0].aval.shape, call.outvars[0].aval.dtype)
-    return draws
 
 
 @pytest.mark.parametrize(
@@ -42,11 +27,11 @@ def repaired(function, *arguments):
 def test_the_replacement_gives_our_draws(wrap, key, rate):
     theirs = wrap(lambda key, rate: jax.random.poisson(key, rate, (3,)))
     ours = wrap(lambda key, rate: je.random.poisson(key, rate, (3,)))
-    np.testing.assert_array_equal(repaired(theirs, key, rate), ours(key, rate))
+    np.testing.assert_array_equal(repaired(theirs)(key, rate), ours(key, rate))
 
 
 def test_an_invalid_rate_is_marked_in_the_type_asked_for():
-    draws = repaired(lambda key, rate: jax.random.poisson(key, rate, dtype=np.int32), KEY, -1.0)
+    draws = repaired(lambda key, rate: jax.random.poisson(key, rate, dtype=np.int32))(KEY, -1.0)
     assert draws == np.iinfo(np.int32).min
 
 
