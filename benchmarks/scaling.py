@@ -24,7 +24,7 @@ from benchmarks.throughput import run_study
 _FLAT = 1.1
 _LENGTHS = np.arange(100, 600)
 _DATASETS_PER_LENGTH = 4
-_HANDFUL = 8
+_HANDFUL, _HOPELESS = 8, 16
 
 
 def _race_sizes(workload, options):
@@ -88,7 +88,7 @@ def _compilations_in_loop(workload, datasets):
     with compilations() as made, warnings.catch_warnings(action="ignore", category=je.FitWarning):
         for data in datasets:
             je.fit(workload.model, data)
-            if len(made) > 3 * _HANDFUL:
+            if len(made) >= _HOPELESS:
                 break
     return len(made)
 
@@ -120,7 +120,7 @@ def lengths(options):
     """Datasets of different lengths"""
     table = Table(
         f"`fit_many` on {_LENGTHS.min()} to {_LENGTHS.max()} rows, beside as many rows in equal "
-        "lengths; speeds are fits a second.",
+        f"lengths; speeds are fits a second. The loop of `fit` stops at {_HOPELESS} compilations.",
         [_race_lengths(workload, options) for workload in options.workloads],
     )
     yield table
