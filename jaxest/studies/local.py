@@ -23,8 +23,9 @@ _FIRST_BLOCK, _FIRST_BLOCK_ON_HOST = 1024, 64
 _LARGEST_BLOCK = 2**18
 # A GPU compiles for each width of batch, so its blocks are all alike.
 _DEVICE_BLOCK = 2**20
-# Tracing holds the interpreter, so more threads than this only take memory.
-_MOST_COMPILING = 8
+# Even on two cores, this many compilations at once finish together and leave no core idle. Tracing
+# holds the interpreter, so more would only take memory.
+_MOST_COMPILING = 6
 
 
 class Job(NamedTuple):
@@ -75,5 +76,5 @@ def side_by_side(calls: Sequence[Callable[[], Any]]) -> list[Any]:
         with jax.default_device(device):
             return context.run(call)
 
-    with ThreadPoolExecutor(min(len(hardware.workers), _MOST_COMPILING)) as pool:
+    with ThreadPoolExecutor(_MOST_COMPILING) as pool:
         return list(pool.map(run, [contextvars.copy_context() for _ in calls], calls))
