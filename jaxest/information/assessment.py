@@ -7,9 +7,12 @@ import jax
 import numpy as np
 
 from jaxest.engine.columns import reading_of
+from jaxest.engine.compiling import is_tracing
 from jaxest.errors import ModelError, require_float64
-from jaxest.information.drawing import draw_dataset
+from jaxest.information.drawing import draw_dataset, require_drawable
 from jaxest.information.evidence import Evidence, Expected, controlled, evidence_of
+from jaxest.information.exact import exact_sums
+from jaxest.information.response import response_of
 from jaxest.information.sampling import sampled_sums
 from jaxest.information.sums import room_of
 from jaxest.models import (
@@ -56,11 +59,20 @@ def assess(
     weights: Array | None = None,
     draws: int | None = None,
     seed: Any = 0,
+    sampled: bool = False,
 ) -> Assessment:
-    """Take the expectations and test them."""
+    """Take the expectations and test them: exactly if a support allows, and else by Monte Carlo.
+
+    Monte Carlo can be asked for by `draws` or `sampled`.
+    """
     if not len(layout.free_index):
         raise ModelError("every parameter is known, so there is no information to find.")
-    expected = Expected(*sampled_sums(model, layout, values, design, weights, draws, seed))
+    response = None if sampled or draws is not None else response_of(model, design)
+    expected = exact_sums(response, layout, values, design, weights) if response else None
+    if expected is None or (model.simulate and not is_tracing() and expected.inaccurate):
+        if not is_tracing():
+            require_drawable(model, layout.unflatten(values), design)
+        expected = Expected(*sampled_sums(model, layout, values, design, weights, draws, seed))
     return Assessment(layout, values, expected, evidence_of(expected, room_of(layout, values)))
 
 

@@ -14,7 +14,7 @@ from jaxest.engine.rewrite import repaired
 from jaxest.errors import DataError, ModelError
 from jaxest.information.assessment import Assessment, assess, read_point
 from jaxest.information.evidence import eliminated, mean_and_error, root_of
-from jaxest.information.findings import first_fault, rank_finding
+from jaxest.information.findings import first_fault, rank_finding, simulator_finding
 from jaxest.information.sums import free_jacobian, room_of
 from jaxest.models import Array, Design, Layout, Model, Params
 from jaxest.models.arrays import namespace
@@ -73,9 +73,14 @@ def bound_for(
         return Bound(None, len(values), "the truth lies on the edge of a parameter's range.")
     try:
         assessment = assess(model, layout, values, design, draws=draws, seed=seed)
+        fault = first_fault(assessment)
+        if not fault and assessment.expected.exact and model.simulate is not None:
+            # The data of a study comes from the simulator, which exact integrals never call.
+            sampled = assess(model, layout, values, design, seed=seed, sampled=True)
+            fault = simulator_finding(sampled).message
     except (DataError, ModelError) as error:
         return Bound(None, len(values), str(error))
-    if fault := first_fault(assessment):
+    if fault:
         return Bound(None, len(values), fault)
     return Bound(assessment, len(values), rank_finding(assessment).message)
 

@@ -7,7 +7,13 @@ from typing import Any
 from jaxest.engine.compiling import is_tracing
 from jaxest.errors import ModelError
 from jaxest.information.assessment import assess, read_point
-from jaxest.information.findings import FAILED, Finding, findings_of, rank_finding
+from jaxest.information.findings import (
+    FAILED,
+    Finding,
+    findings_of,
+    rank_finding,
+    simulator_finding,
+)
 from jaxest.models import Model, Params
 from jaxest.tables import Summary, Table
 
@@ -24,10 +30,12 @@ class Check:
     Attributes:
         findings: Each test, its outcome ("passed", "failed" or "undecided") and what it suggests.
         kinked: Whether the likelihood has a kink in the parameters, as Laplace's does.
+        total_probability: Over a declared support, in the row where it is furthest from 1.
     """
 
     findings: tuple[Finding, ...]
     kinked: bool
+    total_probability: float | None
 
     @property
     def passed(self) -> bool:
@@ -41,8 +49,10 @@ class Check:
         """A table of the tests, and what each failure suggests."""
         messages = [finding.message for finding in self.findings if finding.message]
         notes = [message[0].upper() + message[1:] for message in messages]
+        total = self.total_probability
         return Summary(
             f"Model check: {'passed' if self.passed else 'failed'}",
+            {} if total is None else {"total probability": f"{total:.9g}"},
             tables=Table(["test", "outcome"], [finding[:2] for finding in self.findings], stub=2),
             notes=notes or [_KINK] * self.kinked,
         )
@@ -70,5 +80,10 @@ def check(
         raise ModelError("je.check answers in words, so call it outside jit, vmap and grad.")
     layout, values, design = read_point(model, params, n, design, settings, known)
     assessment = assess(model, layout, values, design, draws=draws, seed=seed)
-    findings = (*findings_of(assessment), rank_finding(assessment))
-    return Check(findings, bool(assessment.evidence.kinked))
+    findings, exact = findings_of(assessment), assessment.expected.exact
+    if exact and model.simulate is not None and not assessment.evidence.faulty:
+        sampled = assess(model, layout, values, design, seed=seed, sampled=True)
+        findings.append(simulator_finding(sampled))
+    probability = float(assessment.expected.probability) if exact else None
+    kinked = bool(assessment.evidence.kinked)
+    return Check((*findings, rank_finding(assessment)), kinked, probability)

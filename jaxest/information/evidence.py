@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxest.engine.compiling import compiled
+from jaxest.information.response import ACCURACY
 from jaxest.information.sums import Sums
 from jaxest.models import Array
 from jaxest.models.arrays import namespace
@@ -49,20 +50,32 @@ class Expected(NamedTuple):
 
     sums: Sums
     factor: Array
-    probability: Array | None = None
-    error: Array | None = None
+    probability: Array = None
+    error: Array = None
 
     @property
     def exact(self) -> bool:
         """Whether it comes from quadrature or summation."""
         return self.error is not None
 
+    @property
+    def inaccurate(self) -> Array:
+        """Whether it was meant to be exact and is not."""
+        return ~(self.error <= ACCURACY) if self.exact else np.False_
+
+    @property
+    def unnormalised(self) -> Array:
+        """Whether the probabilities are known not to add up to 1."""
+        if not self.exact:
+            return np.False_
+        return ~(abs(self.probability - 1) <= ACCURACY + self.error)
+
 
 class Evidence(NamedTuple):
     """The outcome of each test. Arrays are bool[k] unless stated, and True is a fault.
 
     Attributes:
-        impossible: bool. The likelihood is not finite on the model's own data.
+        unusable: bool. The likelihood is not finite on its own data, or its integrals failed.
         undefined: The score is not finite.
         off_centre: The score's mean is not zero.
         starved: That cannot be told, because the events that carry the information are too rare.
@@ -74,7 +87,7 @@ class Evidence(NamedTuple):
         use_hessian: bool. The Hessian form is valid, and has the smaller Monte Carlo error.
     """
 
-    impossible: Array
+    unusable: Array
     undefined: Array
     off_centre: Array
     starved: Array
@@ -89,7 +102,7 @@ class Evidence(NamedTuple):
     def faulty(self) -> Array:
         """Whether no bound can be quoted, for any function of the parameters."""
         each = self.undefined | self.off_centre | self.starved | self.moving | self.wrong_slope
-        return self.impossible | (each | self.disagree).any()
+        return self.unusable | (each | self.disagree).any()
 
 
 def eliminated(matrix: Array) -> Conjugate:
@@ -157,7 +170,7 @@ def evidence_of(expected: Expected, room: Array) -> Evidence:
     starved = off.any(axis=0) & ~off_centre.any()
 
     own_outer, own_curvature = (
-        xp.diagonal(m, axis1=1, axis2=2) * steps.taken for m in (sums.outer, sums.curvature)
+        xp.diagonal(m, axis1=1, axis2=2) * (steps.taken > 0) for m in (sums.outer, sums.curvature)
     )
     missed = xp.abs((steps.curvature - own_curvature[:, None]).sum(axis=0)).min(axis=0)
     size = own_outer.sum(axis=0) + xp.abs(own_curvature).sum(axis=0)
@@ -176,11 +189,12 @@ def evidence_of(expected: Expected, room: Array) -> Evidence:
 
     noise = xp.diagonal(sums.outer, axis1=1, axis2=2).std(axis=0) * np.sqrt(len(sums.outer))
     wild = noise / diagonal * xp.sqrt(count) > _WILD
-    moving = (steps.cliff.sum(axis=0) > 0) | ((steps.lost.sum(axis=0) > 0) & wild)
+    cliff, lost = (part.sum(axis=0) > ACCURACY * count for part in (steps.cliff, steps.lost))
+    moving = cliff | (lost & (wild | expected.inaccurate))
     left = [controlled(m, sums.score).var(axis=0).sum() for m in (white_curvature, white_outer)]
     quieter = left[0] < left[1]
     return Evidence(
-        sums.impossible.sum() > 0,
+        (sums.impossible.sum() > 0) | expected.inaccurate | expected.unnormalised,
         ~xp.isfinite(diagonal),
         off_centre,
         starved,

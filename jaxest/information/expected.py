@@ -12,6 +12,7 @@ from jaxest.information.assessment import assess, read_point
 from jaxest.information.evidence import mean_and_error
 from jaxest.information.findings import first_fault
 from jaxest.models import Array, Design, Layout, Model, Params, Sample
+from jaxest.models.arrays import namespace
 from jaxest.tables import Matrix
 
 
@@ -28,6 +29,7 @@ def expected_information(
 ) -> Matrix:
     """The Fisher information of a whole sample, in the free coordinates on the natural scale.
 
+    It is exact if the model declares a support, and else found by Monte Carlo, with `.mcse`.
     A model that fails the conditions of a bound still gets the number, with a warning that says why
     it is not an information.
 
@@ -37,20 +39,26 @@ def expected_information(
             form, or the other where the two are shown to agree and it has the smaller error.
         draws: How often each distinct row is simulated: the number of rows if they are independent
             and alike, else the number of datasets. The default aims at a relative error of 0.3%.
+            Giving it asks for Monte Carlo even if there is a support.
         seed: Of the draws.
     """
     if form not in (None, "score", "hessian"):
         raise ModelError(f'form must be "score" or "hessian", not {form!r}.')
     layout, values, design = read_point(model, params, n, design, settings)
     assessment = assess(model, layout, values, design, draws=draws, seed=seed)
+    failed = assessment.expected.inaccurate | assessment.expected.unnormalised
     if not is_tracing():
         doubt = first_fault(assessment)
+        if failed:
+            raise ModelError(f"the information cannot be found: {doubt}")
         if not doubt and form == "hessian" and assessment.evidence.kinked:
             doubt = 'the Hessian misses the curvature at a kink. Use form="score".'
         if doubt:
             warnings.warn(f"this may not be the Fisher information: {doubt}", stacklevel=2)
     information, mcse = mean_and_error(assessment.groups(form), assessment.expected.exact)
-    return Matrix(information, layout.free_names, mcse)
+    return Matrix(
+        information * namespace(information).where(failed, jnp.nan, 1.0), layout.free_names, mcse
+    )
 
 
 def information_at(model: Model, layout: Layout, values: Array, sample: Sample) -> Array:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxest.information.assessment import Assessment
+from jaxest.information.drawing import unnormalised
+from jaxest.information.evidence import Expected
+from jaxest.information.response import ACCURACY
 from jaxest.tables import format_number, list_names
 
 PASSED, FAILED, UNDECIDED = "passed", "failed", "undecided"
@@ -24,7 +27,7 @@ class Finding(NamedTuple):
 def findings_of(assessment: Assessment) -> list[Finding]:
     """Every test but that of rank, causes before their symptoms.
 
-    A test that follows from an earlier failure is undecided, so that one cause is named.
+    Only the first test that does not pass has a message, so that one cause is named.
     """
     found: list[Finding] = []
     for finding in _tests(assessment):
@@ -41,7 +44,7 @@ def first_fault(assessment: Assessment) -> str:
 
 
 def _tests(assessment: Assessment) -> Iterator[Finding]:
-    evidence, sums = assessment.evidence, assessment.expected.sums
+    evidence, expected, sums = assessment.evidence, assessment.expected, assessment.expected.sums
 
     def names(mask: np.ndarray) -> str:
         return list_names(assessment.layout.free_names.take(np.flatnonzero(mask)))
@@ -51,7 +54,7 @@ def _tests(assessment: Assessment) -> Iterator[Finding]:
 
     yield judge(
         "likelihood is finite",
-        evidence.impossible,
+        sums.impossible > 0,
         f"the log-likelihood is not finite for {sums.impossible.sum() / sums.count.sum():.2%} of "
         "the model's own data. The simulator does not match the likelihood, or one of them "
         "overflows at these parameters.",
@@ -63,6 +66,8 @@ def _tests(assessment: Assessment) -> Iterator[Finding]:
         "makes some data impossible. The Cramér-Rao inequality does not apply, and estimators can "
         "converge faster than it would allow. Use je.study, or name the parameter in known=.",
     )
+    if expected.exact:
+        yield from _exact_tests(expected)
     wrong = evidence.undefined | evidence.wrong_slope
     yield judge(
         "autodiff matches finite differences",
@@ -95,6 +100,41 @@ def _tests(assessment: Assessment) -> Iterator[Finding]:
         f"the variance of the score and the expected curvature disagree for "
         f"{names(evidence.disagree)}. The simulator does not match the likelihood (in its spread "
         "or its tails, say), or the likelihood is scaled or lacks a normalising constant.",
+    )
+
+
+def _exact_tests(expected: Expected) -> Iterator[Finding]:
+    accurate, normalised = "integrals are accurate", "total probability is 1"
+    if expected.inaccurate:
+        yield Finding(
+            accurate,
+            UNDECIDED,
+            f"the integrals over the support did not reach an accuracy of {ACCURACY:g} (their "
+            f"error is about {expected.error:.1g}). The information may be infinite, or the "
+            "density may be too steep at an end or too noisy for floats. Give the model a "
+            "simulate=, or pass draws=, for a Monte Carlo answer.",
+        )
+    else:
+        yield Finding(accurate, PASSED)
+    if expected.unnormalised:
+        yield Finding(normalised, FAILED, unnormalised(expected.probability))
+    else:
+        yield Finding(normalised, PASSED)
+
+
+def simulator_finding(sampled: Assessment) -> Finding:
+    """Whether a simulator draws from a likelihood that has passed its exact tests."""
+    test = "simulator matches the likelihood"
+    faults = [finding for finding in findings_of(sampled) if finding.outcome != PASSED]
+    if not faults:
+        return Finding(test, PASSED)
+    if faults[0].outcome == UNDECIDED:
+        return Finding(test, UNDECIDED)
+    return Finding(
+        test,
+        FAILED,
+        "the simulator does not match the likelihood, which is sound by itself: on simulated data "
+        f'the test "{faults[0].test}" fails. Compare how the two are parametrised.',
     )
 
 

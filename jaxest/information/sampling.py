@@ -17,7 +17,7 @@ from jaxest.engine.likelihood import terms
 from jaxest.errors import ModelError
 from jaxest.information.dependence import BLOCK_ROWS, Dependence, dependence_of
 from jaxest.information.drawing import draw_dataset
-from jaxest.information.sums import Sums, room_of, sums_of
+from jaxest.information.sums import Sums, needs_guard, room_of, sums_of
 from jaxest.models import Array, Data, Design, Layout, Model, overlay
 
 # Standard errors come from the spread between this many groups of draws, and are good to 6%.
@@ -87,12 +87,6 @@ def sampled_sums(
     if not traced and needs_guard(sums):
         sums = run(guard=True)
     return sums, factor
-
-
-def needs_guard(sums: Sums) -> bool:
-    """Whether finite terms gave derivatives that are not."""
-    finite = np.isfinite(sums.outer).all() and np.isfinite(sums.curvature).all()
-    return not finite and not np.any(sums.impossible)
 
 
 def read_seed(seed: Any) -> Array:

@@ -26,7 +26,7 @@ class Differences(NamedTuple):
     """What small steps along each coordinate did to the terms; [k], and zero where none was taken.
 
     Attributes:
-        taken: 1 where steps were taken.
+        taken: Positive where steps were taken.
         slope_error: The weighted distance of the slopes from the scores.
         slope_size: The weighted size of both.
         curvature: [2, k], minus the second difference at two steps. It feels kinks.
@@ -132,6 +132,12 @@ def _differences(
     rows = jnp.stack([error, size, *bends, sudden.any(axis=(0, 1)), gone.any(axis=(0, 1))])
     totals = jnp.where(jnp.isfinite(rows), rows, 0.0) @ weights
     return Differences(jnp.ones(()), totals[0], totals[1], totals[2:4], totals[4], totals[5])
+
+
+def needs_guard(sums: Sums) -> bool:
+    """Whether finite terms gave derivatives that are not."""
+    finite = np.isfinite(sums.outer).all() and np.isfinite(sums.curvature).all()
+    return not finite and not np.any(sums.impossible)
 
 
 def free_jacobian(layout: Layout) -> np.ndarray:

@@ -5,7 +5,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from jaxest.errors import ModelError
+from jaxest.models.distributions import FromDistribution
 from jaxest.models.parameters import Parameter, real
+from jaxest.models.supports import check_support
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +47,7 @@ class Model:
                 f"start must be a function start(data), not {self.start!r}. "
                 "Constant starts go in params, or in je.fit(..., start=...)."
             )
+        check_support(self.support)
         if self.per not in ("observation", "dataset"):
             raise ModelError(f'per must be "observation" or "dataset", not {self.per!r}.')
         if not isinstance(self.params, Mapping) or not self.params:
@@ -54,6 +57,24 @@ class Model:
             )
         declared = {name: _declaration(name, value) for name, value in self.params.items()}
         object.__setattr__(self, "params", declared)
+
+    @classmethod
+    def from_distribution(
+        cls,
+        distribution: Callable[..., Any],
+        params: Mapping[str, Any],
+        *,
+        response: str | None = None,
+        start: Callable[..., Any] | None = None,
+    ) -> "Model":
+        """The model in which a row's response follows the NumPyro `distribution(p, obs)`.
+
+        `response` names its column; leave it out for data that is one array.
+        """
+        parts = FromDistribution(distribution, response)
+        return cls(
+            parts.loglik, params, simulate=parts.simulate, support=parts.support, start=start
+        )
 
     def __repr__(self) -> str:
         name = getattr(self.loglik, "__name__", type(self.loglik).__name__)
