@@ -4,7 +4,11 @@ import jax
 
 from jaxest import random
 from jaxest.errors import DataError, FitWarning, ModelError
-from jaxest.estimators import MLE, Estimate, estimate, on_host
+from jaxest.estimators import MLE, Estimate, classical, estimate, on_host
+from jaxest.estimators.moments import Moments
+from jaxest.estimators.posterior_means import PosteriorMean
+from jaxest.estimators.priors import MAP
+from jaxest.estimators.rao_blackwell import RaoBlackwell
 from jaxest.fitting import Fit, fit, fit_many
 from jaxest.information import (
     check,
@@ -25,6 +29,7 @@ from jaxest.tables import Matrix
 jax.config.update("jax_enable_x64", True)
 
 __all__ = [
+    "MAP",
     "MLE",
     "DataError",
     "Estimate",
@@ -34,9 +39,13 @@ __all__ = [
     "Matrix",
     "Model",
     "ModelError",
+    "Moments",
+    "PosteriorMean",
+    "RaoBlackwell",
     "Reals",
     "Study",
     "check",
+    "classical",
     "covariance",
     "crb",
     "estimate",
