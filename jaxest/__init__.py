@@ -10,6 +10,7 @@ from jaxest.estimators.posterior_means import PosteriorMean
 from jaxest.estimators.priors import MAP
 from jaxest.estimators.rao_blackwell import RaoBlackwell
 from jaxest.fitting import Fit, fit, fit_many
+from jaxest.inference import delta, profile
 from jaxest.information import (
     check,
     crb,
@@ -48,6 +49,7 @@ __all__ = [
     "classical",
     "covariance",
     "crb",
+    "delta",
     "estimate",
     "expected_information",
     "exponential_family",
@@ -61,6 +63,7 @@ __all__ = [
     "ordered",
     "periodic",
     "positive",
+    "profile",
     "random",
     "real",
     "replicate",
