@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxest.engine.batches import Batched
-from jaxest.engine.compiling import kept
 from jaxest.errors import ModelError
 from jaxest.estimators.protocol import (
     Estimator,
@@ -19,7 +18,7 @@ from jaxest.estimators.protocol import (
     keywords_of,
 )
 from jaxest.estimators.readings import FAILED, Readings, as_estimate, read
-from jaxest.estimators.task import Task, Trial
+from jaxest.estimators.task import Task, Trial, kept_if_hashable
 from jaxest.fitting.status import Status
 from jaxest.models import Data
 from jaxest.models.mistakes import users_line
@@ -109,7 +108,7 @@ class Calls:
             leaves, own = (
                 (first, structure) if answer is None else jax.tree.flatten(convert(answer))
             )
-            if own != structure or [np.shape(leaf) for leaf in leaves] != shapes:
+            if (own, [np.shape(leaf) for leaf in leaves]) != (structure, shapes):
                 raise ModelError(
                     f"an on_host function returned {self.first!r} for one dataset and {answer!r} "
                     "for another. Return the same names and shapes each time, or raise to fail."
@@ -152,7 +151,7 @@ def _trials(
         start, size = start + size, max(_BYTES_AT_ONCE // sum(a[0].nbytes for a in leaves), 1)
 
 
-@kept
+@kept_if_hashable
 def _drawer(make_trial: MakeTrial, with_design: bool) -> Batched:
     def draw(item: Any, *shared: Any) -> Any:
         trial = make_trial(item, *shared)
@@ -164,6 +163,6 @@ def _drawer(make_trial: MakeTrial, with_design: bool) -> Batched:
     return Batched(draw)
 
 
-@kept
+@kept_if_hashable
 def _reader(task: Task) -> Batched:
     return Batched(lambda item: read(task, *item))

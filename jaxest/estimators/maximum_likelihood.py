@@ -55,7 +55,7 @@ class MLE(Estimator):
         return Method(self.optimizer, cov, self.starts, self.max_steps, self.tol)
 
     @cached_property
-    def _options(self) -> Hashable:
+    def _options(self) -> tuple[Any, ...]:
         own = (getattr(self, field.name) for field in fields(self) if field.name != "optimizer")
         return type(self), self.optimizer, *map(_frozen, own)
 
@@ -86,7 +86,7 @@ class MLE(Estimator):
 
     def _given(self, task: Task) -> tuple[Array, np.ndarray, np.ndarray]:
         """The entries [m] that the options give, and the masks of the started and the fixed."""
-        labels = {b.name: b.labels[0] for b in task.layout.blocks if len(b.labels or ()) == 1}
+        labels = {b.name: b.labels[0] for b in task.layout.blocks if b.labels and len(b.shape) == 1}
         start = None if isinstance(self.start, str) else self.start
         layout, values, started = _read_values(task.model, start, self.fixed, labels, None)
         if (both := layout.held & task.layout.held).any():

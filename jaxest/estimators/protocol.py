@@ -11,10 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxest.engine.batches import Batched
-from jaxest.engine.compiling import kept
 from jaxest.errors import ModelError
 from jaxest.estimators.readings import Estimate, Readings, read
-from jaxest.estimators.task import Task, Trial
+from jaxest.estimators.task import Task, Trial, kept_if_hashable
 from jaxest.fitting.status import Status
 from jaxest.models import Array, Data
 from jaxest.models.mistakes import explained
@@ -117,7 +116,7 @@ def call_on(function: Callable[..., Any], task: Task, trial: Trial, what: str) -
 def has_nan(data: Data) -> Array:
     """Whether any value in a dataset is NaN."""
     columns = [c for c in jax.tree.leaves(data) if jnp.issubdtype(c.dtype, jnp.inexact)]
-    return functools.reduce(jnp.logical_or, (jnp.isnan(c).any() for c in columns), np.False_)
+    return jnp.array([jnp.isnan(column).any() for column in columns], bool).any()
 
 
 def unless_invalid(readings: Readings, invalid: Array) -> Readings:
@@ -133,7 +132,7 @@ def apply(estimator: Estimator, task: Task, trial: Trial) -> Readings:
     return unless_invalid(readings, has_nan(trial.data))
 
 
-@kept
+@kept_if_hashable
 def runner_for(estimator: Estimator, task: Task, make_trial: MakeTrial) -> Runner:
     """The estimator's own runner, or else one that compiles `estimate`."""
     return estimator.runner(task, make_trial) or Batched(

@@ -69,7 +69,7 @@ class Readings:
 
 
 def as_estimate(answer: Any) -> Estimate:
-    """A dict, an `Estimate` or a fit as an `Estimate` of arrays, with its status as a code."""
+    """A dict, an `Estimate` or a fit as an `Estimate` of arrays, with a `StatusCode`."""
     if isinstance(answer, Mapping):
         answer = Estimate(answer)
     elif not isinstance(answer, Estimate):
@@ -87,7 +87,7 @@ def as_estimate(answer: Any) -> Estimate:
         _arrays(answer.params, "params"),
         _arrays(answer.se, "se"),
         _arrays(answer.interval, "interval"),
-        _status_code(answer.status),
+        StatusCode(_status_code(answer.status)),
         answer.cov,
     )
 
@@ -119,7 +119,9 @@ def _status_code(status: Any) -> Array:
     code = status.code if isinstance(status, StatusCode) else status
     xp = namespace(code)
     code = xp.asarray(code)
-    if code.shape or code.dtype.kind not in "biu":
+    # A bare integer from the host is some optimiser's own code, which means something else here.
+    ours = xp is jnp or isinstance(status, Status | StatusCode)
+    if code.shape or code.dtype.kind not in ("biu" if ours else "b"):
         raise ModelError(
             f"an estimate's status must be a name, a fit's status or one boolean, not {status!r}."
         )
@@ -166,7 +168,9 @@ def read(task: Task, answer: Any, values: Array) -> Readings:
     if estimate.cov is not None:
         wald = jnp.concatenate([layout.interval(entries, se[:m], task.z), wald[m:]])
     interval = jnp.where(has_interval[:, None], interval, wald)
-    status = jnp.where(finite | (estimate.status != int(Status.CONVERGED)), estimate.status, FAILED)
+    code = estimate.status.code
+    value = jnp.where(code == FAILED, jnp.nan, value)
+    status = jnp.where(finite | (code != int(Status.CONVERGED)), code, FAILED)
     kept = np.flatnonzero(covered)
     return Readings(
         value[kept],

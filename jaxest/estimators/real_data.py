@@ -90,7 +90,7 @@ class Estimates:
         whole = np.pad(known, (0, len(task.names) - len(known)))
         whole[positions] = np.nan if own is None else own
         covered = np.isin(range(len(whole)), positions)
-        params, found = task.layout.unflatten(whole[: len(known)]), {}
+        params, found = task.layout.unflatten(whole[: len(known)]), dict[str, Any]()
         for name in (*params, *task.shapes):
             where = task.positions(name)
             if not (covered | ~task.wanted)[where].all():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,22 @@ from jaxest.errors import ModelError
 from jaxest.models import Array, Data, Design, Layout, Model, Params, default_values
 from jaxest.models.mistakes import explained
 from jaxest.tables import Names, suggest
+
+Made = TypeVar("Made")
+
+
+def kept_if_hashable(make: Callable[..., Made]) -> Callable[..., Made]:
+    """`kept`, for arguments that hold users' callable objects, which may have no hash."""
+    cached = kept(make)
+
+    def find(*arguments: Any) -> Made:
+        try:
+            hash(arguments)
+        except TypeError:
+            return make(*arguments)
+        return cached(*arguments)
+
+    return find
 
 
 class Trial(NamedTuple):
@@ -155,4 +171,4 @@ def make_task(model: Model, layout: Layout, targets: Any, level: Any) -> Task:
     return _task(model, layout, tuple(functions.items()), float(level))
 
 
-_task = kept(Task)
+_task = kept_if_hashable(Task)

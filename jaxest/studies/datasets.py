@@ -11,13 +11,12 @@ import numpy as np
 
 from jaxest.engine.batches import Batched
 from jaxest.engine.columns import reading_of
-from jaxest.engine.compiling import kept
 from jaxest.engine.plans import require_memory
 from jaxest.engine.rewrite import repaired
 from jaxest.errors import ModelError, require_float64
 from jaxest.estimators.host import OnHost, call_each
 from jaxest.estimators.protocol import call_on
-from jaxest.estimators.task import Task, Trial, make_task
+from jaxest.estimators.task import Task, Trial, kept_if_hashable, make_task
 from jaxest.information.drawing import draw_dataset
 from jaxest.models import (
     Array,
@@ -177,11 +176,11 @@ def labels_for(model: Model, design: Design, simulator: Any) -> dict[str, Any]:
     return reading_of(model, Source(blank, design)).labels(model, design.column_labels)
 
 
-@kept
+@kept_if_hashable
 def _drawer(trials: Trials) -> Batched:
     return Batched(lambda *arguments: trials.draw(*arguments)[0])
 
 
-@kept
+@kept_if_hashable
 def _applier(function: Callable[..., Any], task: Task, trials: Trials) -> Batched:
     return Batched(lambda *arguments: call_on(function, task, trials(*arguments), "the function"))

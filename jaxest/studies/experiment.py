@@ -74,7 +74,7 @@ class Experiment:
         return block
 
     def _one_replicate(self, estimators: Any, statistics: Any, *arguments: Any) -> Any:
-        trial, readings, found = self.trials(*arguments), {}, {}
+        trial, readings, found = self.trials(*arguments), {}, dict[str, Array]()
         for name, estimator in estimators.items():
             try:
                 readings[name] = apply(estimator, self.task, trial)

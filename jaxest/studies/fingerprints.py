@@ -7,6 +7,7 @@ libraries. Comments, docstrings and the names of local variables do not count.
 import dis
 import functools
 import hashlib
+import os
 import re
 import sys
 import sysconfig
@@ -22,7 +23,7 @@ import numpy as np
 from jaxest.models.frames import split_columns
 
 _LIBRARIES = (
-    str(Path(__file__).parents[1]),
+    f"{Path(__file__).parents[1]}{os.sep}",
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
 )
 _SCALARS = (bool, int, float, complex, str, bytes, type(None), type(Ellipsis), range, slice, Path)
@@ -35,8 +36,8 @@ class Fingerprint(NamedTuple):
 
     Attributes:
         code: Of its code, and of the numbers and arrays that it reads.
-        state: Of the lists, dicts and other changeable objects that it reads. These may hold
-            constants, or only a log or a counter, so a change proves nothing.
+        state: Of the lists, dicts and other changeable objects that it reads, and of when its
+            libraries were installed. A list may be only a log, so a change proves nothing.
     """
 
     code: str
@@ -96,8 +97,10 @@ def _parts(value: Any) -> Iterator[tuple[Any, bool]]:
         yield from ((part, False) for part in _instructions(value))
     elif isinstance(value, ModuleType):
         yield value.__name__, False
+        yield _installed_at(value.__name__), True
     elif isinstance(value, type):
         yield value.__qualname__, False
+        yield _installed_at(value.__module__), True
         for base in () if _is_library(value.__module__) else (value, *value.__bases__):
             own = [(k, v) for k, v in vars(base).items() if k == "__call__" or k[:2] != "__"]
             yield from ((part, False) for part in (own if base is value else [base]))
@@ -137,6 +140,7 @@ def _function_parts(function: FunctionType) -> Iterator[tuple[Any, bool]]:
     if _is_installed(code.co_filename):
         # A library's closure may hold the user's function or options, or caches of its own.
         yield (function.__module__, function.__qualname__), False
+        yield _installed_at(function.__module__), True
         yield getattr(function, "__wrapped__", None), False
         yield from ((value, _is_changeable(value)) for value in captured.values())
         return
@@ -181,6 +185,14 @@ def _all_steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _is_installed(filename: str) -> bool:
     return filename.startswith((*_LIBRARIES, "<frozen")) or "site-packages" in filename
+
+
+def _installed_at(module: str) -> float | None:
+    """When a library was installed. It may be the user's own, and change without a new version."""
+    filename = getattr(sys.modules.get(module), "__file__", None) or ""
+    return (
+        os.path.getmtime(filename) if _is_installed(filename) and os.path.exists(filename) else None
+    )
 
 
 def _is_library(module: str) -> bool:

@@ -2,7 +2,7 @@
 
 import contextvars
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -36,7 +36,9 @@ class Job(NamedTuple):
     stop: int
 
 
-def run_locally(experiment: Experiment, jobs: Sequence[Job]) -> Iterator[tuple[Setup, Block]]:
+def run_locally(
+    experiment: Experiment, jobs: Sequence[Job]
+) -> Generator[tuple[Setup, Block], None, None]:
     """The jobs' replicates, in blocks of about a second."""
     on_device = default_hardware().memory is not None and not experiment.uses_host
     first = _FIRST_BLOCK_ON_HOST if experiment.uses_host else _FIRST_BLOCK

@@ -118,7 +118,7 @@ class CellResult:
     def statistics(self) -> dict[str, np.ndarray]:
         """Each statistic's value in each replicate, NaN where it failed."""
         own = {key.name: c for key, c in self.records.columns.items() if key.field == "statistic"}
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for name in self.protocol.statistics:
             parts = {k: c for k, c in own.items() if k.startswith((f"{name}[", f"{name}."))}
             found |= {name: own[name]} if name in own else parts

@@ -2,17 +2,16 @@
 
 import functools
 import platform
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import metadata
 from typing import Any
 
-from jaxest.engine.compiling import kept
 from jaxest.errors import ModelError
 from jaxest.estimators.host import OnHost
 from jaxest.estimators.maximum_likelihood import MLE
 from jaxest.estimators.protocol import Plain, as_estimator
-from jaxest.estimators.task import make_task, named_functions
+from jaxest.estimators.task import kept_if_hashable, make_task, named_functions
 from jaxest.models import Model, layout_of
 from jaxest.studies.cells import Setup, make_designs, make_setup, plain, read_truth
 from jaxest.studies.datasets import Trials, labels_for
@@ -70,25 +69,16 @@ def make_plan(
     statistics = named_functions(statistics, "statistics", '{"largest": jnp.max}')
     if not chosen and not statistics:
         raise ModelError("there is nothing to study. Give estimators or statistics.")
-    parts = (
+    experiment = _experiment(
         task,
         Trials(model, task.layout, data_from, truth if callable(truth) else None),
         tuple((name, as_estimator(one)) for name, one in chosen.items()),
         tuple(statistics.items()),
     )
-    experiment = _experiment(*parts) if _is_hashable(parts) else Experiment(*parts)
     return Plan(experiment, setups, _protocol(experiment, setups[0].seed))
 
 
-_experiment = kept(Experiment)
-
-
-def _is_hashable(value: Hashable) -> bool:
-    try:
-        hash(value)
-    except TypeError:
-        return False
-    return True
+_experiment = kept_if_hashable(Experiment)
 
 
 def _read_truths(model: Model, truth: Any, labels: Any) -> list[tuple[float, ...] | None]:

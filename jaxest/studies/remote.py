@@ -9,14 +9,16 @@ import os
 import threading
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Future
+from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any
 
 import jax
 
 from jaxest.errors import ModelError
+from jaxest.models.design import Settings
 from jaxest.studies.cells import Setup
 from jaxest.studies.experiment import Experiment
 from jaxest.studies.local import Job, run_locally
@@ -36,12 +38,12 @@ _submitter: list[int] = []
 
 def run_remotely(
     executor: Any, experiment: Experiment, jobs: Sequence[Job]
-) -> Iterator[tuple[Setup, Block]]:
+) -> Generator[tuple[Setup, Block], None, None]:
     """The jobs' replicates, in blocks as they arrive. Those that workers lose are computed here."""
     if not jobs:
         return
     _submitter[:] = [os.getpid()]
-    code, pack = _pack(experiment), functools.cache(lambda i: _pack(jobs[i].setup))
+    code, pack = _pack(experiment), functools.cache(lambda i: _pack_setup(jobs[i].setup))
     smallest = _SMALLEST_TASK_ON_HOST if experiment.uses_host else _SMALLEST_TASK
     size = min(max(sum(job.stop - job.start for job in jobs) // _TASKS, smallest), _LARGEST_TASK)
     waiting = deque(
@@ -102,7 +104,24 @@ def _pack(value: Any) -> bytes:
         ) from error
 
 
-@functools.lru_cache(maxsize=32)
+@dataclass(frozen=True)
+class _Shared:
+    """Arrives as the same object however often it is sent."""
+
+    packed: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (self.packed,)
+
+
+def _pack_setup(setup: Setup) -> bytes:
+    # Compiled code is specific to a setting that is a function, and would not know a copy of it.
+    given = setup.design.settings.items()
+    settings = Settings({name: _Shared(_pack(v)) if callable(v) else v for name, v in given})
+    return _pack(replace(setup, design=replace(setup.design, settings=settings)))
+
+
+@functools.lru_cache(maxsize=64)
 def _unpack(packed: bytes) -> Any:
     import cloudpickle
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from jaxest.errors import ModelError
+from jaxest.estimators.readings import USABLE
 from jaxest.studies.fingerprints import Fingerprint, fingerprint
 from jaxest.studies.manifests import Manifest
 from jaxest.studies.planning import Plan
-from jaxest.studies.records import Block
+from jaxest.studies.records import Block, Key
 from jaxest.tables import list_names
 
 # When fingerprints cannot tell, this many replicates of each stored cell are computed again.
@@ -83,16 +84,25 @@ def require_same_records(
         raise _refusal(f"{doubted}, and the call has no stored cell on which to check. Add one")
     for name, setup in setups.items():
         count = min(have[name], _REPEATED)
-        fresh, old = plan.experiment.run(setup, 0, count).columns, records[name].columns
+        fresh, old = plan.experiment.run(setup, 0, count), records[name]
         differing = {
             key.estimator or key.name
-            for key in fresh.keys() | old.keys()
-            if not _agree(*(c.get(key, np.full(count, np.nan))[:count] for c in (fresh, old)))
+            for key in fresh.columns.keys() | old.columns.keys()
+            if not _agree(_head(fresh, key, count), _head(old, key, count))
         }
         if differing:
             raise _refusal(
                 f"{doubted}, and {list_names(sorted(differing))} now gives other results"
             )
+
+
+def _head(block: Block, key: Key, count: int) -> np.ndarray:
+    """A column's first values. Where a search failed, its end is chance, and does not count."""
+    values = block.columns.get(key, np.full(count, np.nan))[:count]
+    if not (key.estimator and key.name):
+        return values
+    status = block.columns[Key("status", "", key.estimator)][:count]
+    return np.where(USABLE[status], values, np.nan)
 
 
 def _agree(fresh: np.ndarray, old: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
+from jaxest.engine.plans import require_memory
 from jaxest.errors import ModelError, require_float64
 from jaxest.models import Data, Model
 from jaxest.studies import resuming
@@ -90,6 +91,12 @@ def study(
         level=level,
         data_from=data_from,
     )
+    columns = len(plan.protocol.targets) * len(plan.protocol.estimators) + len(statistics or ())
+    require_memory(
+        8.0 * replicates * len(plan.setups) * columns,
+        f"recording {replicates:,} replicates in each of {len(plan.setups):,} cells",
+        "Ask for fewer, or study the cells one call at a time.",
+    )
     with nullcontext() if store is None else opened(store) as kept:
         results = _complete(plan, design, replicates, kept, executor, progress)
     return Study(results, partial(_redraw, plan))
@@ -109,8 +116,8 @@ def _complete(
     yardsticks = {name: entry.yardstick for name, entry in manifest.entries.items()}
     new = [name for name in setups if name not in yardsticks]
     calls = [] if executor else compilations(experiment, jobs)
-    bounds = partial(list, (yardstick_for(experiment, setups[name]) for name in new))
-    yardsticks.update(zip(new, side_by_side([bounds, *calls])[0], strict=True))
+    bounds = ((name, yardstick_for(experiment, setups[name])) for name in new)
+    side_by_side([partial(yardsticks.update, bounds), *calls])
 
     entries = [Entry(setup.cell, yardsticks[name], replicates) for name, setup in setups.items()]
     unwritten = manifest.extended(entries) if store else None

@@ -76,7 +76,10 @@ def _stub(results: Sequence[CellResult], labels: frames.Labels) -> list[str]:
 
 def _target_table(target: str, rows: list[dict[str, Any]], stub: list[str]) -> Table:
     for row in rows:
-        row["sd"], row["√bound"] = math.sqrt(row["variance"].value), math.sqrt(max(row["crb"], 0))
+        row["sd"], row["sqrt(crb)"] = (
+            math.sqrt(row["variance"].value),
+            math.sqrt(max(row["crb"], 0)),
+        )
         row["skewness"], row["ks"] = (
             f"{value:.{places}f}" if math.isfinite(value) else math.nan
             for value, places in ((row["skewness"].value, 2), (row["ks"], 3))
@@ -89,7 +92,7 @@ def _target_table(target: str, rows: list[dict[str, Any]], stub: list[str]) -> T
         "bias": True,
         "sd": True,
         "mse": not bounded or "estimator" in stub,
-        "√bound": bounded,
+        "sqrt(crb)": bounded,
         "efficiency": bounded,
         "coverage": any(row["with_interval"] for row in rows),
         "skewness": True,

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxest.engine.compiling import compiled, kept
 from jaxest.errors import DataError, ModelError
-from jaxest.estimators.task import Task
+from jaxest.estimators.task import Task, kept_if_hashable
 from jaxest.information.bounds import Bound, bound_for
 from jaxest.information.dependence import BLOCK_ROWS, dependence_of
 from jaxest.models import Design, Layout, Model
@@ -35,8 +35,8 @@ def yardstick_for(experiment: Experiment, setup: Setup) -> Yardstick:
     names, reason = task.names.take(np.flatnonzero(task.wanted)), bound.reason
     if not reason and not np.isfinite(cov).all():
         reason = "a target has no finite derivative at the truth."
-    true = dict(zip(names, np.asarray(true)[task.wanted].tolist(), strict=True))
-    return Yardstick(true, Matrix(cov, names, mcse), reason)
+    named = dict(zip(names, np.asarray(true)[task.wanted].tolist(), strict=True))
+    return Yardstick(named, Matrix(cov, names, mcse), reason)
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,11 @@ def _has_identical_rows(model: Model, design: Design) -> bool:
 @kept
 def _bound_at(point: _Point) -> tuple[Bound, int]:
     # Kept, because a bound takes a million rows, which is as much as thousands of replicates.
-    return bound_for(point.model, point.layout, np.array(point.values), point.design), point.design.n
+    return bound_for(
+        point.model, point.layout, np.array(point.values), point.design
+    ), point.design.n
 
 
-@kept
+@kept_if_hashable
 def _linearised(task: Task) -> Callable[..., Any]:
     return compiled(lambda values: (task.scalars(values), jax.jacfwd(task.scalars)(values)))

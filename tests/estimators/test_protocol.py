@@ -111,6 +111,28 @@ def test_a_failure_on_real_data_warns(answer, status):
         assert je.estimate(NORMAL, Y, je.on_host(lambda data: answer)).status == status
 
 
+def test_a_declared_failure_is_not_used_and_an_optimisers_own_code_is_refused():
+    with pytest.warns(je.FitWarning):
+        found = je.estimate(NORMAL, Y, lambda data: je.Estimate({"mu": 0.0}, status="failed"))
+    assert np.isnan(found.params["mu"])
+    with pytest.raises(je.ModelError, match="one boolean"):
+        je.estimate(NORMAL, Y, je.on_host(lambda data: je.Estimate({"mu": 0.0}, status=1)))
+
+
+def test_a_callable_object_without_a_hash_is_read_afresh():
+    @dataclass
+    class Scaled:
+        factor: float
+
+        def __call__(self, data):
+            return {"mu": self.factor * data.mean()}
+
+    estimator = Scaled(1.0)
+    for estimator.factor in (2.0, 3.0):
+        found = je.estimate(NORMAL, Y, estimator).params["mu"]
+        assert found == pytest.approx(estimator.factor * Y.mean())
+
+
 def test_functions_on_the_host_get_a_seed_and_a_copy_and_their_errors_show():
     def noisy(data, key):
         data[:] = 0

@@ -17,12 +17,13 @@ def arguments(folder):
     """A study that workers know only from its pickle. It leaves a file each time it is traced."""
     third = jnp.asarray([1 / 3])
 
-    def scaled(data):
+    def scaled(data, design):
         (folder / f"{os.getpid()}-{len(list(folder.iterdir()))}").touch()
-        return {"mu": third[0] * data.sum()}
+        return {"mu": design.settings["total"](third[0] * data)}
 
     folder.mkdir()
-    return {"truth": TRUTH, "n": 3, "replicates": 6000, "estimators": {"scaled": scaled}}
+    cells = {"truth": TRUTH, "n": 3, "settings": {"total": lambda y: y.sum(), "unread": [1, 2, 3]}}
+    return cells | {"replicates": 2000, "estimators": {"scaled": scaled}}
 
 
 def dying_once(marker):
