@@ -11,13 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import make_single_device_sharding
 
 from jaxest.engine.compiling import OPTIONS, is_tracing
 from jaxest.engine.plans import Plan, footprint_of, make_plan, require_memory
 
 # A dataset cannot be worked on without a few copies of its largest array.
 _LEAST_COPIES = 3
+_ALIGNMENT = 64
 
 
 class Batched:
@@ -66,7 +67,7 @@ class Batched:
         return results
 
     def _compile(self, plan: Plan, item: Any, shared: Any, device: Any) -> Any:
-        array = partial(jax.ShapeDtypeStruct, sharding=SingleDeviceSharding(device))
+        array = partial(jax.ShapeDtypeStruct, sharding=make_single_device_sharding(device))
         leading = (plan.block // plan.chunk, plan.chunk)
         block = jax.tree.map(lambda a: array((*leading, *a.shape), a.dtype), item)
         run = jax.jit(partial(_run_block, self._function), compiler_options=OPTIONS)
@@ -95,7 +96,7 @@ def _run_block(function: Callable[..., Any], chunks: Array, block: Any, shared: 
 
     def step(index: Array, results: Any) -> Any:
         put = partial(lax.dynamic_update_index_in_dim, index=index, axis=0)
-        return jax.tree.map(put, results, run_chunk(take(index)))
+        return jax.tree.map(put, results, run_chunk(lax.optimization_barrier(take(index))))
 
     shapes = run_chunk.eval_shape(take(0))
     empty = jax.tree.map(lambda s: jnp.zeros((capacity, *s.shape), s.dtype), shapes)
@@ -151,6 +152,13 @@ def _block_of(array: Any, rows: slice, plan: Plan, device: Any) -> Any:
     if len(block) < plan.block:
         # Only the last chunk that runs needs filling; the memory after it is never touched.
         size, part = len(block), block
-        block = np.zeros((plan.block, *array.shape[1:]), array.dtype)
+        block = _aligned_zeros(plan.block * part[0].size, array.dtype).reshape(-1, *part.shape[1:])
         block[:size], block[size : size + plan.chunk] = part, part[-1]
     return block.reshape(shape)
+
+
+def _aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
+    """Zeros at an address that JAX can use in place, rather than copy."""
+    memory = np.zeros(size * dtype.itemsize + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size * dtype.itemsize].view(dtype)

@@ -59,3 +59,12 @@ def rarely(needed: Array, function: Callable[..., Result], value: Result, *rest:
         return result, jax.tree.map(lambda _: True, result)
 
     return choose(needed, value, rest)
+
+
+def once(value: Array) -> Array:
+    """The same floats, computed once.
+
+    XLA would rather repeat a long formula in every loop that uses its result, and compiling those
+    copies takes seconds. Newer versions stop at a barrier; all stop at a division.
+    """
+    return lax.optimization_barrier(value / lax.optimization_barrier(jnp.ones(())))

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxest.engine.compiling import kept
+from jaxest.engine.compiling import kept, once
 from jaxest.engine.likelihood import derivatives, total
 from jaxest.engine.stretches import Stretches
 from jaxest.engine.symbolic.kernel import SymbolicKernel
@@ -62,10 +62,14 @@ def fast_objective(model: Model, layout: Layout, sample: Sample, values: Array) 
     row = tuple(jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in leaves)
     kernel = kernel_for(model, layout, structure, row)
     stretches = Stretches.of(model, sample).map(lambda part: kernel.prepare(part, values))
-    return Objective(
-        jax.jit(lambda u: stretches.sum(lambda part: kernel.value(u, part))),
-        jax.jit(lambda u: stretches.sum(lambda part: kernel.derivatives(u, part))),
-    )
+
+    def value(u: Array) -> Array:
+        return once(stretches.sum(lambda part: kernel.value(u, part)))
+
+    def all_derivatives(u: Array) -> tuple[Array, Array, Array]:
+        return jax.tree.map(once, stretches.sum(lambda part: kernel.derivatives(u, part)))
+
+    return Objective(jax.jit(value), jax.jit(all_derivatives))
 
 
 @kept

@@ -14,7 +14,7 @@ from jaxest.engine.jaxprs import equations, open_jaxpr
 from jaxest.errors import ModelError
 
 # A CPU is fastest when the several arrays that one pass works on stay in its second-level cache.
-_CPU_ARRAY_BYTES = 2**17
+_CPU_ARRAY_BYTES = 2**16
 _CPU_CHUNK_LIMIT = 256
 # A loop over time pays XLA's overhead at every step, which only a wide chunk can share out.
 _LONG_LOOP = 24
@@ -115,7 +115,7 @@ def footprint_of(jaxpr: Any, item: Any) -> Footprint:
     sequential = any(
         step.primitive.name == "scan"
         and step.params["length"] >= _LONG_LOOP
-        and _widest_step(step.params["jaxpr"]) * _LOOP_CHUNK <= _CPU_ARRAY_BYTES
+        and _widest_step(step.params["jaxpr"]) * _LOOP_CHUNK <= 2 * _CPU_ARRAY_BYTES
         for step in steps
     )
     return Footprint(widest, carried, sequential)

@@ -17,6 +17,7 @@ from jax.extend.core import JaxprEqn, Literal
 
 from jaxest.engine.jaxprs import equations, open_jaxpr
 from jaxest.numerics import special
+from jaxest.numerics.shares import logaddexp
 
 Replacement = Callable[..., Array]
 
@@ -44,6 +45,7 @@ PRIMITIVES: dict[str, Replacement] = {
 FUNCTIONS: dict[str, Replacement] = {
     "betaln": special.betaln,
     "log_ndtr": special.log_ndtr,
+    "logaddexp": logaddexp,
     "xlog1py": special.xlog1py,
     "xlogy": special.xlogy,
 }

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxest.numerics.linalg import inverse_root
+from jaxest.numerics.linalg import diagonal, dot, fold, inverse_root
 
 EPSILON = float(np.finfo(float).eps)
 _FIRST_DAMPING = 1e-3
@@ -47,12 +47,14 @@ class Point(NamedTuple):
     @property
     def finite(self) -> Array:
         """Whether the value and all derivatives are."""
-        return jnp.isfinite(self.value + self.score.sum() + self.information.sum())
+        return jnp.isfinite(
+            self.value + fold(jnp.add, self.score + fold(jnp.add, self.information))
+        )
 
     @property
     def resolution(self) -> Array:
         """The squared distance, in standard errors, to the neighbouring floats."""
-        return jnp.sum(jnp.abs(jnp.diagonal(self.information)) * (2 * EPSILON * self.u) ** 2)
+        return dot(jnp.abs(diagonal(self.information)), (2 * EPSILON * self.u) ** 2)
 
 
 class _Proposal(NamedTuple):
@@ -109,7 +111,7 @@ def climb(
         return point._replace(score=jnp.where(held, 0.0, point.score), information=information)
 
     def stretch(step: Array) -> Array:
-        return jnp.max(jnp.abs(in_coordinates(step)) * bounded) / _LONGEST_BOUNDED_STEP
+        return fold(jnp.maximum, jnp.abs(in_coordinates(step)) * bounded) / _LONGEST_BOUNDED_STEP
 
     # The start is evaluated as a first trial of no length, so that the derivatives compile once.
     def iterate(state: _State) -> _State:
@@ -118,7 +120,7 @@ def climb(
         after, step, decrement = active(trial), proposal.step, proposal.decrement
         gain = after.value - before.value
         promised = decrement - dot(step, dot(before.information, step)) / 2
-        remaining = jnp.sum(dot(proposal.root.T, after.score) ** 2)
+        remaining = fold(jnp.add, dot(proposal.root.T, after.score) ** 2)
         trusted = (decrement < unsure) & (gain > -unsure) & (remaining < decrement / 4)
         negligible = (state.quiet > 0) & (gain >= 0)
         accepted = first | (after.finite & ((gain > 0) | trusted | negligible))
@@ -135,7 +137,7 @@ def climb(
 
         point = jax.tree.map(lambda new, old: jnp.where(accepted, new, old), trial, state.point)
         current = active(point)
-        scales = jnp.maximum(state.scales, jnp.abs(jnp.diagonal(current.information)))
+        scales = jnp.maximum(state.scales, jnp.abs(diagonal(current.information)))
         proposal = _propose(current, scales, jnp.where(first, _FIRST_DAMPING, damping), stretch)
         least = tolerance**2 + (current.resolution if frame is None else 0.0)
         quiet = jnp.where(proposal.decrement < least, state.quiet + 1, 0)
@@ -167,22 +169,23 @@ def _propose(
     point: Point, scales: Array, damping: Array, stretch: Callable[[Array], Array]
 ) -> _Proposal:
     """The step with this damping, or with enough more that it climbs and is not too long."""
-    score, diagonal = point.score, jnp.diagonal(point.information)
+    score, own = point.score, diagonal(point.information)
     # With no curvature yet, as in a likelihood made of straight pieces, the slope gives the unit.
     scales = jnp.where(scales > 0, scales, jnp.where(score != 0, score**2, 1.0))
 
     def attempt(state: tuple[_Proposal, Array, Array]) -> tuple[_Proposal, Array, Array]:
         _, damping, tries = state
-        added = jnp.maximum(damping * scales, _LEAST_DAMPING * jnp.abs(diagonal))
-        root, pivots = inverse_root(point.information + jnp.diag(added))
+        added = jnp.maximum(damping * scales, _LEAST_DAMPING * jnp.abs(own))
+        root, pivots = inverse_root(
+            point.information + jnp.where(np.eye(len(score), dtype=bool), added, 0.0)
+        )
         step = dot(root, dot(root.T, score))
         decrement = dot(score, step)
         halving = decrement / dot(scales, step**2)
-        undamped = jnp.all(added < 0.1 * pivots * (diagonal + added))
-        definite, excess = jnp.all(pivots > 0), stretch(step) - 1
-        # Twice the damping that would level the first direction of upward curvature.
-        upward = jnp.arange(len(score)) == jnp.argmin(pivots > 0)
-        levelling = 2 / jnp.sum(jnp.where(upward, dot((root**2).T, scales), 0.0))
+        undamped = fold(jnp.logical_and, added < 0.1 * pivots * (own + added))
+        definite, excess = fold(jnp.logical_and, pivots > 0), stretch(step) - 1
+        # Twice the damping that would level the steepest direction of upward curvature.
+        levelling = 2 / fold(jnp.minimum, jnp.where(pivots > 0, jnp.inf, dot((root**2).T, scales)))
         more = 2 * damping + jnp.where(definite, halving * jnp.minimum(excess, 10), levelling)
         good = (definite & (excess <= 0)) | ~jnp.isfinite(more)
         proposal = _Proposal(step, root, decrement, damping, halving, undamped)
@@ -191,8 +194,3 @@ def _propose(
     zero = jnp.zeros(())
     blank = _Proposal(score, point.information, zero, zero, zero, jnp.bool(False))
     return lax.while_loop(lambda s: s[2] < _MOST_DAMPINGS, attempt, (blank, damping, 0))[0]
-
-
-def dot(a: Array, vector: Array) -> Array:
-    """`a @ vector`, in a form that XLA fuses with its neighbours when the arrays are tiny."""
-    return jnp.sum(a * vector, axis=-1)

@@ -3,17 +3,17 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from jaxest.engine.kernels import Objective, fast_objective
 from jaxest.engine.likelihood import total
 from jaxest.fitting.covariances import covariance, entries
-from jaxest.fitting.newton import Point, climb, dot
+from jaxest.fitting.newton import Point, climb
 from jaxest.fitting.optimisers import descend
 from jaxest.fitting.problem import Outcome, Problem, Setup, Stage
 from jaxest.fitting.starts import scattered, starting_values
 from jaxest.fitting.status import Cause
-from jaxest.numerics.linalg import inverse_root
+from jaxest.numerics.linalg import dot, inverse_root
 
 # A chunk waits for its slowest dataset, so one that needs more steps goes on alone.
 _MOST_STEPS = 60
@@ -98,9 +98,6 @@ def _is_quadratic(objective: Objective, point: Point, root: Array, standardised:
     shares = np.cos(np.arange(size) * 2.4) / 3 + np.where(np.arange(size) % 3 == 1, -1.0, 1.0)
     shares *= PROBE / np.linalg.norm(shares)
     step, slope, drop = dot(root, shares), dot(standardised, shares), PROBE**2 / 2
-    fits = [
-        jnp.abs(objective.value(point.u + sign * step) - (point.value + sign * slope - drop))
-        < PROBE_TOLERANCE * drop
-        for sign in (-1.0, 1.0)
-    ]
-    return fits[0] & fits[1]
+    signs = np.array([-1.0, 1.0])
+    values = lax.map(lambda sign: objective.value(point.u + sign * step), signs)
+    return jnp.all(jnp.abs(values - (point.value + signs * slope - drop)) < PROBE_TOLERANCE * drop)

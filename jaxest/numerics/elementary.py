@@ -1,10 +1,11 @@
 """Logarithms that XLA can vectorise on a CPU.
 
-XLA calls the C library for a float64 logarithm, one value at a time, and that call keeps the whole
+Before JAX 0.12, XLA calls the C library for a float64 logarithm, one value at a time, and that call keeps the whole
 fused loop around it scalar. These are plain arithmetic, good to about one unit in the last place.
 """
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -47,14 +48,14 @@ def _log(x: Array, correction: Array | float) -> Array:
 
 @jax.custom_jvp
 @jax.jit
-def log(x: ArrayLike) -> Array:
+def _own_log(x: ArrayLike) -> Array:
     """The natural logarithm in float64."""
     return _log(jnp.asarray(x, jnp.float64), 0.0)
 
 
 @jax.custom_jvp
 @jax.jit
-def log1p(x: ArrayLike) -> Array:
+def _own_log1p(x: ArrayLike) -> Array:
     """log(1 + x) in float64, accurate for small x."""
     x = jnp.asarray(x, jnp.float64)
     whole = 1.0 + x
@@ -63,5 +64,10 @@ def log1p(x: ArrayLike) -> Array:
     return _log(whole, lost / whole)
 
 
-log.defjvps(lambda tangent, _, x: tangent / x)
-log1p.defjvps(lambda tangent, _, x: tangent / (1.0 + x))
+_own_log.defjvps(lambda tangent, _, x: tangent / x)
+_own_log1p.defjvps(lambda tangent, _, x: tangent / (1.0 + x))
+
+# XLA's own are as fast once they are vectorised, and far quicker to compile.
+_VECTORISED = jax.__version_info__ >= (0, 12)
+log: Callable[[ArrayLike], Array] = jnp.log if _VECTORISED else _own_log
+log1p: Callable[[ArrayLike], Array] = jnp.log1p if _VECTORISED else _own_log1p

@@ -3,6 +3,8 @@
 LAPACK is slow on a batch of tiny matrices, and its batched calls can deadlock in JAX 0.10.
 """
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -12,6 +14,24 @@ from jax.typing import ArrayLike
 
 # Up to this order the elimination is spelt out in scalars, which XLA fuses across a batch.
 _LARGEST_UNROLLED = 6
+
+
+def diagonal(matrix: Array) -> Array:
+    """`jnp.diagonal` as a slice, which XLA fuses with its neighbours."""
+    return lax.slice(matrix.ravel(), (0,), (matrix.size,), (len(matrix) + 1,))
+
+
+def fold(combine: Callable[[Array, Array], Array], array: Array) -> Array:
+    """Reduce the last axis by a ufunc such as `jnp.add`, spelt out if it is short."""
+    if array.shape[-1] > _LARGEST_UNROLLED:
+        return combine.reduce(array, axis=-1)  # type: ignore[attr-defined]
+    entries = (lax.index_in_dim(array, j, -1, keepdims=False) for j in range(array.shape[-1]))
+    return functools.reduce(combine, entries)
+
+
+def dot(a: Array, vector: ArrayLike) -> Array:
+    """`a @ vector`, in a form that XLA fuses with its neighbours when the arrays are tiny."""
+    return fold(jnp.add, a * vector)
 
 
 class Conjugate(NamedTuple):
@@ -43,7 +63,7 @@ def conjugate(matrix: Array, threshold: float = 0.0, skip: ArrayLike = False) ->
     """
     order = matrix.shape[0]
     index = np.arange(order)
-    floors = jnp.where(skip, jnp.inf, threshold * jnp.abs(jnp.diagonal(matrix)))
+    floors = jnp.where(skip, jnp.inf, threshold * jnp.abs(diagonal(matrix)))
 
     def eliminate(j: Array, state: tuple[Array, Conjugate]) -> tuple[Array, Conjugate]:
         rest, (directions, pivots, kept) = state
@@ -82,7 +102,7 @@ def inverse_root(matrix: Array) -> tuple[Array, Array]:
 
     work, pivots = lax.fori_loop(0, order, eliminate, (matrix, jnp.zeros(order)))
     directions = jnp.triu(work, 1) + jnp.eye(order)
-    return directions * lax.rsqrt(_positive(pivots)), pivots / jnp.abs(jnp.diagonal(matrix))
+    return directions * lax.rsqrt(_positive(pivots)), pivots / jnp.abs(diagonal(matrix))
 
 
 def _positive(pivot: Array) -> Array:
@@ -92,7 +112,7 @@ def _positive(pivot: Array) -> Array:
 def _unrolled_inverse_root(matrix: Array) -> tuple[Array, Array]:
     order = matrix.shape[0]
     work = [[matrix[i, j] for j in range(order)] for i in range(order)]
-    diagonal = [work[j][j] for j in range(order)]
+    original = [work[j][j] for j in range(order)]
     for j in range(order):
         reciprocal = 1.0 / _positive(work[j][j])
         for later in range(j + 1, order):
@@ -107,5 +127,5 @@ def _unrolled_inverse_root(matrix: Array) -> tuple[Array, Array]:
         for i in range(order)
         for j in range(order)
     ]
-    pivots = [work[j][j] / jnp.abs(diagonal[j]) for j in range(order)]
+    pivots = [work[j][j] / jnp.abs(original[j]) for j in range(order)]
     return jnp.stack(entries).reshape(order, order), jnp.stack(pivots)

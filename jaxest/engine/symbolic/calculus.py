@@ -1,5 +1,6 @@
 """Differentiating the scalar graph, and finding the structure that makes its sums cheap."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -103,7 +104,7 @@ class Calculus:
     def _separate(self, node: Node) -> tuple[list[Term], Node]:
         graph = self._graph
         if not node.moves:
-            return [] if node is graph.zero else [Term(graph.one, node)], graph.zero
+            return [] if node is graph.zero else [self._fixed(node)], graph.zero
         if not node.per_row:
             return [Term(node, graph.one)], graph.zero
         if node in self.predictors or node.kind not in ("add", "multiply", "select"):
@@ -123,6 +124,16 @@ class Calculus:
         else:
             scaled = [Term(graph.multiply(factor, t.shared), t.summed) for t in terms]
         return scaled, graph.scale(factor, rest)
+
+    def _fixed(self, node: Node) -> Term:
+        """A term with its number taken out, so that terms which differ only by it share a sum."""
+        one = self._graph.one
+        number, *rest = sorted(
+            node.operands if node.kind == "multiply" else (node, one),
+            key=lambda x: x.kind != "constant",
+        )
+        finite = number.kind == "constant" and math.isfinite(number.detail)
+        return Term(number, *rest) if finite else Term(one, node)
 
     def _separate_branches(self, node: Node) -> tuple[list[Term], Node]:
         graph, (condition, *branches) = self._graph, node.operands

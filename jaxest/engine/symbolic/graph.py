@@ -142,6 +142,10 @@ class Graph:
         """`then` where the condition holds, else `otherwise`."""
         if condition.kind == "constant":
             return then if condition.detail else otherwise
+        if then.kind == "select" and then.operands[0] is condition:
+            then = then.operands[1]
+        if otherwise.kind == "select" and otherwise.operands[0] is condition:
+            otherwise = otherwise.operands[2]
         if then is otherwise:
             return then
         positive = then.positive and otherwise.positive

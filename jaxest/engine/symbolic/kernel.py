@@ -102,7 +102,7 @@ class SymbolicKernel:
             for i, column in enumerate(columns):
                 own = [("cell", (i, j)) for j in range(column.shape[1])]
                 if [(node.kind, node.detail) for node in covariates] == own:
-                    return column, column.T
+                    return column, lax.optimization_barrier(column.T)
             whole = stacked([fixed(node) for node in covariates], (rows,), float)
             return whole, whole.T
 
