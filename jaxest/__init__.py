@@ -10,7 +10,16 @@ from jaxest.estimators.posterior_means import PosteriorMean
 from jaxest.estimators.priors import MAP
 from jaxest.estimators.rao_blackwell import RaoBlackwell
 from jaxest.fitting import Fit, fit, fit_many
-from jaxest.inference import delta, profile
+from jaxest.inference import (
+    bootstrap,
+    compare,
+    delta,
+    lr_test,
+    profile,
+    region,
+    score_test,
+    wald_test,
+)
 from jaxest.information import (
     check,
     crb,
@@ -45,8 +54,10 @@ __all__ = [
     "RaoBlackwell",
     "Reals",
     "Study",
+    "bootstrap",
     "check",
     "classical",
+    "compare",
     "covariance",
     "crb",
     "delta",
@@ -58,6 +69,7 @@ __all__ = [
     "interval",
     "load_study",
     "loglik",
+    "lr_test",
     "observed_information",
     "on_host",
     "ordered",
@@ -66,10 +78,13 @@ __all__ = [
     "profile",
     "random",
     "real",
+    "region",
     "replicate",
     "score",
+    "score_test",
     "simplex",
     "simulate",
     "special",
     "study",
+    "wald_test",
 ]

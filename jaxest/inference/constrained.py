@@ -1,7 +1,7 @@
 """Points of a profile, each by a full refit with its own verdict.
 
 A parameter is simply held. A function is drawn towards a centre by a quadratic penalty: whatever
-value it then takes, the refit is the highest point with that value, so it is exactly on the profile.
+value it then takes, the refit is the highest point with that value, so it lies on the profile.
 """
 
 from dataclasses import dataclass

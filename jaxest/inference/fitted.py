@@ -1,5 +1,6 @@
 """One fit or many in a single form, and running things again on their datasets."""
 
+import itertools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,7 +31,7 @@ class Part(NamedTuple):
     indices: np.ndarray
     items: Any
     shared: Any
-    read: Callable[[Any, Any], Sample]
+    read: Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Fitted:
     layout: Layout
     method: Method
     outcome: Outcome
-    data: Sample | list[Part] | None
+    data: tuple[Any, ...] | list[Part] | None
 
     @classmethod
     def of(cls, fit: Fit) -> "Fitted":
@@ -82,13 +83,25 @@ class Fitted:
         method = Method(starts=starts, missing=self.method.missing)
         return fitter_for(self.model, layout, (True,) * len(layout.names), method)
 
+    def paired(self, other: "Fitted") -> "Fitted":
+        """These fits, with each sample replaced by the pair of it and the other fit's."""
+        if not isinstance(self.data, list) or not isinstance(other.data, list):
+            return replace(self, data=(self.data, other.data))
+        parts = []
+        for a, b in itertools.product(self.data, other.data):
+            indices, *places = np.intersect1d(a.indices, b.indices, return_indices=True)
+            if len(indices):
+                items = _take(a.items, places[0]), _take(b.items, places[1])
+                parts.append(Part(indices, items, (a.shared, b.shared), _both_overlaid))
+        return replace(self, data=parts)
+
     def map(self, function: Callable[..., Any], static: Hashable, own: Any, *shared: Any) -> Any:
         """`function(static, sample, own[i], *shared)` for each dataset; zeros for an unread one."""
         if isinstance(self.data, list) and self.data:
             return self._over_parts(
                 partial(_mapper, function, static), np.arange(self.count), own, shared
             )
-        if not isinstance(self.data, Sample):
+        if not self.data:
             raise ModelError("no dataset behind the fit could be read; see its .message.")
         xp = jnp if is_tracing() else np
         found = _compiled(function, static)(self.data, jax.tree.map(lambda a: a[0], own), *shared)
@@ -173,6 +186,10 @@ def _take(tree: Any, rows: np.ndarray) -> Any:
 
 def _overlaid(sample: Sample, shared: dict[Any, Array]) -> Sample:
     return sample._replace(columns=overlay(sample.columns, shared))
+
+
+def _both_overlaid(samples: tuple[Sample, ...], shared: tuple[Any, ...]) -> tuple[Sample, ...]:
+    return tuple(map(_overlaid, samples, shared))
 
 
 @kept

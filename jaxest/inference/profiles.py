@@ -35,7 +35,7 @@ _MESSAGES = {
         "sandwich has no standard error to adjust it by."
     ),
     End.OPEN: "The profile of {names} levels off above the cutoff, so the data set no limit there.",
-    End.BOUNDARY: "The profile of {names} reaches the end of the possible values within the cutoff.",
+    End.BOUNDARY: "The profile of {names} reaches the end of its range within the cutoff.",
 }
 _CAVEATS = {
     "boundary": "The fit is on the edge of a range, where the level is only approximate.",

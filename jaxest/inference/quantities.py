@@ -140,9 +140,10 @@ def _traced(layout: Layout, of: Callable[[Params], Any]) -> Quantity:
                 for name, value in (result if keyed else {title: result}).items()
             }
         if not arrays or any(a.dtype.kind != "f" or not a.size for a in arrays.values()):
+            found = ", ".join(f"{a.dtype} of shape {a.shape}" for a in arrays.values())
             raise ModelError(
                 "of must return real numbers that vary smoothly with the parameters, not "
-                f"{', '.join(a.dtype.name + str(list(a.shape)) for a in arrays.values()) or 'nothing'}."
+                f"{found or 'nothing'}."
             )
         for name, array in arrays.items():
             blocks.append(_block(name, array.shape, blocks[-1].stop if blocks else 0))

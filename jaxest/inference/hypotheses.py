@@ -1,0 +1,194 @@
+"""The result of a test, and when a chi-square p-value does not hold."""
+
+import warnings
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxest.engine.compiling import is_tracing
+from jaxest.errors import FitWarning
+from jaxest.fitting import Fit
+from jaxest.fitting.status import NAMES
+from jaxest.inference.showing import Shown, summary_of, tidy
+from jaxest.models import Array, Layout
+from jaxest.models.arrays import namespace
+from jaxest.tables import Summary
+
+# A null this many standard errors from an edge is on it, but for rounding.
+_ON_EDGE = 1e-9
+
+
+class Remark(IntEnum):
+    """What there is to say about a test. From `BOUNDARY` on there is no p-value."""
+
+    NONE = 0
+    OUTER_PRODUCTS = 1
+    NESTING_ASSUMED = 2
+    BOUNDARY = 3
+    MAY_BE_BOUNDARY = 4
+    NULL_IRREGULAR = 5
+    FIT_IRREGULAR = 6
+    # From here on there is no statistic either.
+    SINGULAR = 7
+    LOWER = 8
+    NULL_FAILED = 9
+    FIT_FAILED = 10
+    DIFFERENT_DATA = 11
+
+
+_CALIBRATE = "Calibrate the likelihood ratio by simulation: je.lr_test(null, fit, replicates=2000)."
+_MESSAGES = {
+    Remark.NONE: "",
+    Remark.OUTER_PRODUCTS: (
+        "The observed information is not positive definite at the null, as happens far from the "
+        "estimate, so the outer product of the scores stands in for it."
+    ),
+    Remark.NESTING_ASSUMED: (
+        "The null could not be confirmed to be a special case of the other model. The test holds "
+        "only if it is."
+    ),
+    Remark.BOUNDARY: (
+        "The null is on the boundary of the parameters' range, or leaves one of them unidentified, "
+        f"so the chi-square law does not hold. {_CALIBRATE}"
+    ),
+    Remark.MAY_BE_BOUNDARY: (
+        "The larger model has more bounded parameters, and the null could not be shown to lie "
+        "inside their range and off its boundary. Write the null with fixed=, or pass "
+        f"boundary=False if you know that it does. {_CALIBRATE}"
+    ),
+    Remark.NULL_IRREGULAR: (
+        f"The null fit is {{null}}, so the chi-square law does not hold. {_CALIBRATE}"
+    ),
+    Remark.FIT_IRREGULAR: f"The fit is {{fit}}, so the chi-square law does not hold. {_CALIBRATE}",
+    Remark.SINGULAR: (
+        "The variance of what is tested is singular or not finite. A constraint may repeat others, "
+        "be fixed already or not be identified, or there may be too few clusters."
+    ),
+    Remark.LOWER: (
+        "The larger model has the lower log-likelihood, so the models are not nested or its fit is "
+        "only a local maximum. Start it from the null's estimates, or try starts=10."
+    ),
+    Remark.NULL_FAILED: "The null fit is {null}, so there is no test. See its .message.",
+    Remark.FIT_FAILED: "The fit is {fit}, so there is no test. See its .message.",
+    Remark.DIFFERENT_DATA: "The two fits are to different data, rows or weights.",
+}
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class HypothesisTest(Shown):
+    """What a test returns. For a batch of fits, each result has a leading axis of datasets.
+
+    Attributes:
+        statistic: NaN where a fit failed.
+        pvalue: NaN wherever the reference law does not hold; `message` says why.
+        df: The number of constraints.
+        pvalue_mcse: The Monte Carlo standard error of a p-value that was found by simulation.
+        replicates: How many datasets were simulated for it, or 0.
+        failed: How many of those could not be used.
+    """
+
+    statistic: Any
+    pvalue: Any
+    remark: Any
+    statuses: Any  # [..., 2], of the null fit and of the fit
+    fit: Fit
+    df: int = field(metadata={"static": True})
+    title: str = field(metadata={"static": True})
+    pvalue_mcse: Any = 0.0
+    replicates: int = field(default=0, metadata={"static": True})
+    failed: int = field(default=0, metadata={"static": True})
+
+    @cached_property
+    def message(self) -> Any:
+        """Why there is no p-value, or what to know about it, or an empty string."""
+        codes = np.column_stack([np.ravel(self.remark), np.reshape(self.statuses, (-1, 2))])
+        distinct, places = np.unique(codes, axis=0, return_inverse=True)
+        texts = [_MESSAGES[r].format(null=NAMES[a], fit=NAMES[b]) for r, a, b in distinct.tolist()]
+        return np.array(texts, object)[places.reshape(np.shape(self.remark))]
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row, or a row for each dataset."""
+        columns = {"statistic": self.statistic, "df": self.df, "pvalue": self.pvalue}
+        if self.replicates:
+            columns |= {"pvalue_mcse": self.pvalue_mcse, "replicates": self.replicates}
+            columns["failed"] = self.failed
+        columns["message"] = np.array(self.message, object)
+        return tidy(self.fit, {n: np.reshape(a, (-1, 1)) for n, a in columns.items()}, None)
+
+    def summary(self) -> Summary:
+        """The test as a table."""
+        facts: dict[str, Any] = {"Reference": "simulation" if self.replicates else "chi-square"}
+        if self.fit.is_batch:
+            facts |= {
+                "Datasets": len(self.fit),
+                "With no p-value": int(np.isnan(self.pvalue).sum()),
+            }
+        return summary_of(self.title, facts, self.to_frame(), np.ravel(self.message).tolist())
+
+
+def worst(*rules: tuple[Array, Remark]) -> Array:
+    """For each test, the gravest remark whose condition holds."""
+    xp = namespace(*(condition for condition, _ in rules))
+    remarks = [xp.where(condition, int(remark), 0) for condition, remark in rules]
+    return xp.stack(xp.broadcast_arrays(*remarks)).max(axis=0)
+
+
+def conclude(
+    title: str, statistic: Array, df: int, remark: Array, null: Fit, fit: Fit, *, warn: bool = True
+) -> HypothesisTest:
+    """The chi-square test from statistics and remarks [count]."""
+    xp = namespace(statistic, remark)
+    if xp is np:
+        from scipy.special import gammaincc
+    else:
+        from jax.scipy.special import gammaincc
+
+    remark = xp.where(
+        xp.isnan(statistic) & (remark < Remark.BOUNDARY), int(Remark.SINGULAR), remark
+    )
+    statistic = xp.where(remark < int(Remark.SINGULAR), xp.maximum(statistic, 0.0), np.nan)
+    pvalue = xp.where(remark < int(Remark.BOUNDARY), gammaincc(df / 2, statistic / 2), np.nan)
+    statuses = xp.stack([null.outcome.status, fit.outcome.status], axis=-1)
+    own = slice(None) if fit.is_batch else 0
+    test = HypothesisTest(statistic[own], pvalue[own], remark[own], statuses, fit, df, title)
+    if warn and not is_tracing() and not fit.is_batch and np.isnan(test.pvalue):
+        warnings.warn(f"there is no p-value. {test.message}", FitWarning, stacklevel=3)
+    return test
+
+
+def on_edge(layout: Layout, values: Array, errors: Array | float = 0.0) -> Array:
+    """bool[...]: whether entries [..., m] lie on an edge that the layout's free ones could reach.
+
+    `errors` [..., m] give the scale of rounding, for entries that were computed.
+    """
+    xp, free = namespace(values, errors), ~layout.held
+    slack = _ON_EDGE * xp.broadcast_to(xp.nan_to_num(errors), values.shape)
+    gaps = xp.minimum(xp.abs(values - layout.low), xp.abs(layout.high - values))
+    found = ((gaps <= slack) & free).any(axis=-1)
+    for block in layout.blocks:
+        own, leading = slice(block.offset, block.stop), values.shape[:-1]
+        if not free[own].any():
+            continue
+        if block.kind == "ordered":
+            movable = block.unflatten(free[own])
+            ties = xp.abs(xp.diff(block.unflatten(values[..., own]), axis=-1))
+            ties = ties <= block.unflatten(slack[..., own])[..., 1:]
+            found |= (ties & (movable[..., 1:] | movable[..., :-1])).reshape(*leading, -1).any(-1)
+        elif block.kind == "covariance":
+            found |= _is_singular(block.unflatten(values[..., own]))
+    return found
+
+
+@np.errstate(all="ignore")
+def _is_singular(matrix: Array) -> Array:
+    xp = namespace(matrix)
+    scales = xp.sqrt(xp.diagonal(matrix, axis1=-2, axis2=-1))
+    correlation = matrix / scales[..., None] / scales[..., None, :]
+    # A variance of zero is judged by its own range.
+    correlation = xp.where(xp.isfinite(correlation), correlation, np.eye(matrix.shape[-1]))
+    return xp.abs(xp.linalg.eigvalsh(correlation)[..., 0]) < _ON_EDGE
