@@ -9,8 +9,9 @@ import numpy as np
 from jaxest.engine.columns import reading_of
 from jaxest.engine.compiling import is_tracing
 from jaxest.errors import ModelError, require_float64
+from jaxest.information.averages import Expected, controlled, on_host_or_traced
 from jaxest.information.drawing import draw_dataset, require_drawable
-from jaxest.information.evidence import Evidence, Expected, controlled, evidence_of
+from jaxest.information.evidence import Evidence, evidence_of
 from jaxest.information.exact import exact_sums
 from jaxest.information.response import response_of
 from jaxest.information.sampling import sampled_sums
@@ -41,13 +42,17 @@ class Assessment:
 
     def groups(self, form: str | None = None) -> Array:
         """[groups, k, k]: estimates of the information, by default the least noisy valid ones."""
-        sums, factor = self.expected.sums, self.expected.factor
-        if form is not None:
-            return factor * (sums.curvature if form == "hessian" else sums.outer)
-        xp, evidence = namespace(sums.outer), self.evidence
-        better = xp.where(evidence.use_hessian, sums.curvature, sums.outer)
-        usable = evidence.flat.kept.all() & ~evidence.faulty
-        return factor * xp.where(usable, controlled(better, sums.score), better)
+        if form is None:
+            return _least_noisy(self.expected, self.evidence)
+        sums = self.expected.sums
+        return self.expected.factor * (sums.curvature if form == "hessian" else sums.outer)
+
+
+@on_host_or_traced
+def _least_noisy(expected: Expected, evidence: Evidence) -> Array:
+    sums, xp = expected.sums, namespace(expected.sums.outer)
+    better = xp.where(evidence.use_hessian, sums.curvature, sums.outer)
+    return expected.factor * xp.where(evidence.regular, controlled(better, sums.score), better)
 
 
 def assess(
@@ -72,8 +77,9 @@ def assess(
     if expected is None or (model.simulate and not is_tracing() and expected.inaccurate):
         if not is_tracing():
             require_drawable(model, layout.unflatten(values), design)
-        expected = Expected(*sampled_sums(model, layout, values, design, weights, draws, seed))
-    return Assessment(layout, values, expected, evidence_of(expected, room_of(layout, values)))
+        expected = sampled_sums(model, layout, values, design, weights, draws, seed)
+    evidence = evidence_of(expected, room_of(layout, values), weights is not None)
+    return Assessment(layout, values, expected, evidence)
 
 
 def read_point(

@@ -13,7 +13,14 @@ from jaxest.engine.compiling import is_tracing
 from jaxest.engine.rewrite import repaired
 from jaxest.errors import DataError, ModelError
 from jaxest.information.assessment import Assessment, assess, read_point
-from jaxest.information.evidence import eliminated, mean_and_error, root_of
+from jaxest.information.averages import (
+    Expected,
+    eliminated,
+    mean_and_error,
+    on_host_or_traced,
+    root_of,
+)
+from jaxest.information.evidence import Evidence
 from jaxest.information.findings import first_fault, rank_finding, simulator_finding
 from jaxest.information.sums import free_jacobian, room_of
 from jaxest.models import Array, Design, Layout, Model, Params
@@ -124,20 +131,25 @@ def crb(
     return Matrix(bound, names, mcse)
 
 
-@np.errstate(all="ignore")
 def _bound(assessment: Assessment, jacobian: Array) -> tuple[Array, Array]:
     """J I⁻¹ J' for a Jacobian [q, k], and its Monte Carlo error. NaN where it does not exist."""
-    groups, flat = assessment.groups(), assessment.evidence.flat
-    xp, information = namespace(groups), groups.mean(axis=0)
+    return _sandwiched(assessment.groups(), assessment.expected, assessment.evidence, jacobian)
+
+
+@on_host_or_traced
+def _sandwiched(
+    groups: Array, expected: Expected, evidence: Evidence, jacobian: Array
+) -> tuple[Array, Array]:
+    xp, information, flat = namespace(groups), groups.mean(axis=0), evidence.flat
     lever = jacobian @ (_inverse if xp is np else _differentiable_inverse)(information)
     bound = lever @ jacobian.T
-    mcse = mean_and_error(lever @ groups @ lever.T, assessment.expected.exact)[1]
+    mcse = mean_and_error(lever @ groups @ lever.T, expected.exact)[1]
 
     scale = xp.maximum(xp.sqrt(xp.abs(xp.diagonal(information))), _NO_SCALE)
     lengths = xp.linalg.norm(jacobian / scale, axis=1)[:, None]
     lengths = lengths * xp.linalg.norm(flat.directions * scale[:, None], axis=0)
     leaks = ~flat.kept & (xp.abs(jacobian @ flat.directions) > _ORTHOGONAL * lengths)
-    exists = ~leaks.any(axis=1) & ~assessment.evidence.faulty
+    exists = ~leaks.any(axis=1) & ~evidence.faulty
     # A product, so that the gradient of a bound that does not exist is NaN too.
     mask = xp.where(exists[:, None] & exists, 1.0, np.nan)
     return (bound + bound.T) / 2 * mask, mcse * mask

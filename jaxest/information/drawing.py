@@ -96,11 +96,13 @@ def _invert(
     assert response is not None
     params, rows = lax.stop_gradient((params, response.rows(design)))
     if rows:
-        items = (rows, levels[:, None])
+        # Filled up with the last row, since a shorter batch would be compiled a second time.
+        index = np.minimum(np.arange(design.n + -design.n % _ROWS_AT_ONCE), design.n - 1)
+        items = jax.tree.map(lambda a: a[index], (rows, levels[:, None]))
         found = lax.map(lambda item: _row(response, params, *item), items, batch_size=_ROWS_AT_ONCE)
     else:
         found = _row(response, params, {}, levels)
-    y, totals, errors = (a.reshape(-1) for a in found)
+    y, totals, errors = (a.reshape(-1)[: design.n] for a in found)
     return response.name, y, totals, errors
 
 

@@ -1,22 +1,24 @@
-"""From sums of scores to the information, and to the tests that a bound must pass.
-
-It runs on NumPy for plain calls, which compiles nothing, and on JAX inside a transformation.
-"""
+"""The tests that a model must pass before its bound is quoted."""
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from jaxest.engine.compiling import compiled
+from jaxest.information.averages import (
+    ROUNDING,
+    Expected,
+    controlled,
+    eliminated,
+    held_still,
+    on_host_or_traced,
+    root_of,
+)
 from jaxest.information.response import ACCURACY
-from jaxest.information.sums import Sums
+from jaxest.information.sums import LONG_STEPS, SHORT_STEPS
 from jaxest.models import Array
 from jaxest.models.arrays import namespace
-from jaxest.numerics.linalg import Conjugate, conjugate
+from jaxest.numerics.linalg import Conjugate
 
-# A pivot below this share of its diagonal is rounding. A quadratic in calendar years gives 1e-10.
-_FLAT = 1e-12
 # A sum is too far from zero beyond this many standard errors plus this many of its largest terms.
 # The second part (as in Bernstein's inequality) holds false alarms down for rare or wild scores.
 _STANDARD_ERRORS = 4.5
@@ -28,47 +30,15 @@ _NEGLIGIBLE = 1e-6
 # Slopes and curvatures of a smooth function match their finite differences far better than this.
 _MISMATCH = 1e-3
 # A second difference across a kink is biased by a few times its step.
-_KINK_TOLERANCE = 0.1
-# The relative spread of one squared score beyond which, beside an edge, its mean may be infinite.
-_WILD = 20.0
-# A Monte Carlo figure is never claimed to be better than its rounding.
-_ROUNDING = 1e-13
-# With this many groups for each regressor, a regression understates the noise by 6% at most.
-_GROUPS_PER_CONTROL = 8
-
-_conjugate = compiled(lambda matrix: conjugate(matrix, _FLAT))
-
-
-class Expected(NamedTuple):
-    """Sums for groups of draws [groups, ...], or as one group, exact integrals over all rows.
-
-    Attributes:
-        factor: What the mean of the groups is multiplied by to stand for the whole sample.
-        probability: If exact, the total probability that is furthest from 1 among the rows.
-        error: If exact, the largest estimated relative error.
-    """
-
-    sums: Sums
-    factor: Array
-    probability: Array = None
-    error: Array = None
-
-    @property
-    def exact(self) -> bool:
-        """Whether it comes from quadrature or summation."""
-        return self.error is not None
-
-    @property
-    def inaccurate(self) -> Array:
-        """Whether it was meant to be exact and is not."""
-        return ~(self.error <= ACCURACY) if self.exact else np.False_
-
-    @property
-    def unnormalised(self) -> Array:
-        """Whether the probabilities are known not to add up to 1."""
-        if not self.exact:
-            return np.False_
-        return ~(abs(self.probability - 1) <= ACCURACY + self.error)
+_KINK_TOLERANCE = 0.05
+# A step h past an edge loses a mass of about h^a, and the information is finite only if a > 2.
+_LEAST_POWER = 2.7
+# A sum with the relative error of a count this small rests on a few draws.
+_FEW_EVENTS = 100
+# A right model's curvature is, over groups, about 1 or more times its score form; never this.
+_DWARFED = 0.1
+# The variance of a sum of scores may exceed the sum of their variances by this many of its errors.
+_INFLATED = 10.0
 
 
 class Evidence(NamedTuple):
@@ -83,6 +53,7 @@ class Evidence(NamedTuple):
         wrong_slope: Autodiff and finite differences disagree.
         kinked: bool. The autodiff Hessian misses some of the curvature. No fault by itself.
         disagree: The two forms of the information differ.
+        correlated: The scores of different rows are correlated.
         flat: The elimination of the score form, which shows its rank.
         use_hessian: bool. The Hessian form is valid, and has the smaller Monte Carlo error.
     """
@@ -95,6 +66,7 @@ class Evidence(NamedTuple):
     wrong_slope: Array
     kinked: Array
     disagree: Array
+    correlated: Array
     flat: Conjugate
     use_hessian: Array
 
@@ -102,114 +74,139 @@ class Evidence(NamedTuple):
     def faulty(self) -> Array:
         """Whether no bound can be quoted, for any function of the parameters."""
         each = self.undefined | self.off_centre | self.starved | self.moving | self.wrong_slope
-        return self.unusable | (each | self.disagree).any()
+        return self.unusable | (each | self.disagree | self.correlated).any()
+
+    @property
+    def regular(self) -> Array:
+        """Whether every parameter has a bound."""
+        return ~self.faulty & self.flat.kept.all()
 
 
-def eliminated(matrix: Array) -> Conjugate:
-    """The elimination of an information matrix, in the kind of array that it came in."""
-    found = _conjugate(matrix)
-    return found if isinstance(matrix, jax.Array) else jax.tree.map(np.asarray, found)
-
-
-def root_of(flat: Conjugate) -> Array:
-    """R with R R' the inverse on the kept coordinates."""
-    xp = namespace(flat.pivots)
-    return xp.where(
-        flat.kept, flat.directions / xp.sqrt(xp.where(flat.kept, flat.pivots, 1.0)), 0.0
-    )
-
-
-def mean_and_error(groups: Array, exact: bool) -> tuple[Array, Array]:
-    """The mean of [groups, ...] and its Monte Carlo standard error."""
-    xp, mean = namespace(groups), groups.mean(axis=0)
-    if exact:
-        return mean, xp.zeros_like(mean)
-    still = groups if xp is np else jax.lax.stop_gradient(groups)
-    error = still.std(axis=0, ddof=1) / np.sqrt(len(groups))
-    return mean, xp.maximum(error, _ROUNDING * xp.abs(still.mean(axis=0)))
-
-
-@np.errstate(all="ignore")
-def controlled(groups: Array, scores: Array) -> Array:
-    """Groups [groups, k, k], less their regression on scores [groups, k] whose mean is zero.
-
-    In a full exponential family the curvature is linear in the score, so no noise is left.
-    """
-    count, k = scores.shape
-    if count < _GROUPS_PER_CONTROL * k:
-        return groups
-    xp = namespace(groups)
-    still = (groups, scores) if xp is np else jax.lax.stop_gradient((groups, scores))
-    values, controls = ((a - a.mean(axis=0)).reshape(count, -1) for a in still)
-    root = root_of(eliminated(controls.T @ controls))
-    slopes = root @ ((controls @ root).T @ values)
-    return groups - (scores @ slopes).reshape(groups.shape)
-
-
-@np.errstate(all="ignore")
-def evidence_of(expected: Expected, room: Array) -> Evidence:
+@on_host_or_traced
+def evidence_of(expected: Expected, room: Array, weighted: bool) -> Evidence:
     """Run every test. `room` [k] is each coordinate's distance from the end of its range."""
-    sums, xp = expected.sums, namespace(expected.sums.outer)
-    if xp is not np:
-        sums, room = jax.lax.stop_gradient((sums, room))
-    outer, curvature, count = sums.outer.sum(0), sums.curvature.sum(0), sums.count.sum()
-    steps, diagonal = sums.differences, xp.diagonal(outer)
-    flat = eliminated(outer)
-    root = root_of(flat)
+    xp = namespace(expected.sums.outer)
+    expected, room = held_still((expected, room))
+    sums, steps = expected.sums, expected.sums.differences
+    flat = eliminated(sums.outer.sum(axis=0))
+    root, diagonal = root_of(flat), _diagonals(sums.outer).sum(axis=0)
+    off_centre, starved = _test_mean(expected, root, room)
 
+    kinked, smooth, disagree_across_kink = _test_kinks(expected)
+    forms = [root.T @ form @ root for form in (sums.outer, sums.curvature)]
+    # Whitening magnifies rounding by the smallest pivot.
+    slack = _NEGLIGIBLE + ROUNDING * xp.where(flat.kept, diagonal / flat.pivots, 0.0).max()
+    gaps = forms[0] - forms[1]
+    # The draws that were seen may cancel in the gap where a wilder one would not.
+    beyond = _beyond_noise(gaps, slack) & (abs(gaps.sum(axis=0)) > _chance(forms[0]))
+    disagree = beyond.any(axis=0)
+    # Quadrature nodes are placed for the kink at the truth, not for one a step away.
+    disagree = xp.where(smooth, disagree, disagree_across_kink & (not expected.exact))
+    # Where a few draws carry the score form, one that never came can explain why it is too small.
+    carried = _diagonals(forms[0])
+    few = (len(carried) * carried.var(axis=0)).max() * _FEW_EVENTS > 1
+    excess = xp.diagonal(beyond & (gaps.sum(axis=0) > 0))
+    starved |= disagree & few & ~excess.any() & ~off_centre.any()
+    disagree |= _swamped(expected)
+
+    groups = len(sums.count)
+    inflation = groups * sums.score.var(axis=0) / diagonal
+    correlated = (inflation > 1 + _INFLATED * np.sqrt(2 / groups)) & xp.logical_not(weighted)
+    evidence = Evidence(
+        unusable=(sums.impossible.sum() > 0) | expected.inaccurate | expected.unnormalised,
+        undefined=~xp.isfinite(diagonal),
+        off_centre=off_centre,
+        starved=starved,
+        moving=_test_edges(expected),
+        wrong_slope=steps.slope_error.sum(axis=0) > _MISMATCH * steps.slope_size.sum(axis=0),
+        kinked=kinked,
+        disagree=disagree & ~starved.any(),
+        correlated=correlated,
+        flat=flat,
+        use_hessian=np.False_,
+    )
+    noise = [controlled(form, sums.score).var(axis=0).sum() for form in forms]
+    return evidence._replace(use_hessian=evidence.regular & smooth & (noise[1] < noise[0]))
+
+
+def _test_mean(expected: Expected, root: Array, room: Array) -> tuple[Array, Array]:
+    """Where the score's mean is not zero, and where events are too rare to tell."""
+    sums, xp = expected.sums, namespace(root)
     # Along each coordinate, and along directions that separate correlated ones.
     directions = xp.stack([xp.eye(len(room)), root])
-    scores = sums.score @ directions
-    spread, bend = (((m @ directions) * directions).sum(axis=1) for m in (outer, curvature))
-    off = _beyond_noise(xp.moveaxis(scores, 1, 0), _NEGLIGIBLE * xp.sqrt(spread * count))
+    scores = xp.moveaxis(sums.score @ directions, 1, 0)
+    spread, bend = (
+        ((form.sum(axis=0) @ directions) * directions).sum(axis=1)
+        for form in (sums.outer, sums.curvature)
+    )
+    off = _beyond_noise(scores, _NEGLIGIBLE * xp.sqrt(spread * sums.count.sum()))
     # An event too rare to be drawn shows in the curvature, or in the nearness of a range's end.
     unseen = xp.sqrt(_UNSEEN_EVENTS * xp.fmax(bend, 0.0))
     unseen += _UNSEEN_EVENTS * (1 / room) @ xp.abs(directions)
-    rare = (xp.abs(scores.sum(axis=1)) <= unseen) & (not expected.exact)
-    off_centre = (off & ~rare).any(axis=0)
-    starved = off.any(axis=0) & ~off_centre.any()
+    rare = (xp.abs(scores.sum(axis=0)) <= unseen) | (sums.varied.sum() == 0)
+    rare &= not expected.exact
+    off_centre, starved = (off & ~rare), off & ~(off & ~rare).any()
+    # A coordinate that fails by itself is a better thing to name than a direction that it spoils.
+    return xp.where(off_centre[0].any(), *off_centre), starved.any(axis=0)
 
-    own_outer, own_curvature = (
-        xp.diagonal(m, axis1=1, axis2=2) * (steps.taken > 0) for m in (sums.outer, sums.curvature)
-    )
-    missed = xp.abs((steps.curvature - own_curvature[:, None]).sum(axis=0)).min(axis=0)
-    size = own_outer.sum(axis=0) + xp.abs(own_curvature).sum(axis=0)
-    kinked = ~(missed <= _MISMATCH * size).all() | ~xp.isfinite(curvature).all()
 
-    white_outer, white_curvature = (root.T @ m @ root for m in (sums.outer, sums.curvature))
-    # Whitening magnifies rounding by the smallest pivot.
-    slack = _NEGLIGIBLE + _ROUNDING * xp.where(flat.kept, diagonal / flat.pivots, 0.0).max()
-    smooth_test = _beyond_noise(white_outer - white_curvature, slack).any(axis=0)
-    gaps = xp.where(diagonal > 0, (own_outer[:, None] - steps.curvature) / diagonal, 0.0)
-    share = xp.where(diagonal > 0, own_outer.sum(axis=0) / diagonal, 0.0).sum()
-    kinked_test = _beyond_noise(gaps.sum(axis=-1), _KINK_TOLERANCE * share).all()
-    # Quadrature nodes are placed for the kink at the truth, not for one a step away.
-    kinked_test &= not expected.exact
-    disagree = xp.where(kinked, kinked_test, smooth_test) & ~starved.any()
+def _test_edges(expected: Expected) -> Array:
+    """Where an edge of the support moves, and the density does not die fast enough to hide it."""
+    steps, count = expected.sums.differences, expected.sums.count.sum()
+    long, shorter = steps.lost.sum(axis=0)
+    if expected.exact:
+        steep = (long > ACCURACY * count) & expected.inaccurate
+    else:
+        allowed = long * (LONG_STEPS[1] / LONG_STEPS[0]) ** _LEAST_POWER + 1
+        steep = shorter > allowed + _STANDARD_ERRORS * allowed**0.5
+    return steep | (steps.cliff.sum(axis=0) > ACCURACY * count)
 
-    noise = xp.diagonal(sums.outer, axis1=1, axis2=2).std(axis=0) * np.sqrt(len(sums.outer))
-    wild = noise / diagonal * xp.sqrt(count) > _WILD
-    cliff, lost = (part.sum(axis=0) > ACCURACY * count for part in (steps.cliff, steps.lost))
-    moving = cliff | (lost & (wild | expected.inaccurate))
-    left = [controlled(m, sums.score).var(axis=0).sum() for m in (white_curvature, white_outer)]
-    quieter = left[0] < left[1]
-    return Evidence(
-        (sums.impossible.sum() > 0) | expected.inaccurate | expected.unnormalised,
-        ~xp.isfinite(diagonal),
-        off_centre,
-        starved,
-        moving,
-        steps.slope_error.sum(axis=0) > _MISMATCH * steps.slope_size.sum(axis=0),
-        kinked,
-        disagree,
-        flat,
-        quieter & ~kinked & flat.kept.all() & ~(off.any() | disagree.any() | moving.any()),
-    )
+
+def _test_kinks(expected: Expected) -> tuple[Array, Array, Array]:
+    """From second differences: is there a kink, is there surely none, and do the forms disagree?"""
+    sums, steps, xp = expected.sums, expected.sums.differences, namespace(expected.sums.outer)
+    outer, curvature = (_diagonals(m) * (steps.taken > 0) for m in (sums.outer, sums.curvature))
+    missed = xp.abs((steps.curvature - curvature[:, None]).sum(axis=0))
+    sure = _sure(expected)
+    missed = xp.where(sure[1], missed.min(axis=0), missed[0])
+    size = (outer + xp.abs(curvature)).sum(axis=0)
+    kinked = ((size > 0) & ~(missed <= _MISMATCH * size)).any() | ~xp.isfinite(sums.curvature).all()
+
+    total = _diagonals(sums.outer).sum(axis=0)
+    units = xp.where(total > 0, 1 / total, 0.0)
+    gaps = (outer[:, None] - steps.curvature) @ units
+    coarse, fine = _beyond_noise(gaps, _KINK_TOLERANCE * outer.sum(axis=0) @ units)
+    # The finer step is far noisier, so it overrules only where it shows the other to be too long.
+    disagree = coarse & (fine | ~_beyond_noise(gaps[:, 0] - gaps[:, 1], 0.0)) & sure[0]
+    return kinked, ~kinked & sure[0], disagree
+
+
+def _swamped(expected: Expected) -> Array:
+    """Where the score form dwarfs the curvature, in data so wild that no sum beats its noise."""
+    sums, steps, xp = expected.sums, expected.sums.differences, namespace(expected.sums.outer)
+    curvature = xp.fmax(abs(_diagonals(sums.curvature)) * steps.taken, abs(steps.curvature[:, 0]))
+    ratio = (curvature / _diagonals(sums.outer)).sum(axis=0) / steps.taken.sum(axis=0)
+    return (ratio < _DWARFED) & _sure(expected)[0] & (not expected.exact)
+
+
+def _sure(expected: Expected) -> Array:
+    """bool[2]: whether each step for curvature carries enough rows across a kink to show it."""
+    sums = expected.sums
+    tried = (sums.differences.taken.sum(axis=0) > 0).sum()
+    rows = (expected.rows * sums.count.sum()) ** 0.5 / tried
+    return rows * np.array(SHORT_STEPS[:2]) > _UNSEEN_EVENTS
+
+
+def _diagonals(groups: Array) -> Array:
+    return namespace(groups).diagonal(groups, axis1=1, axis2=2)
 
 
 def _beyond_noise(groups: Array, tolerance: Array) -> Array:
     """Whether the sum over the first axis is further from 0 than chance and `tolerance` allow."""
-    xp, deviations = namespace(groups), groups - groups.mean(axis=0)
-    chance = _STANDARD_ERRORS * xp.sqrt((deviations**2).sum(axis=0))
-    chance += _LARGEST_TERMS * xp.abs(deviations).max(axis=0)
-    return xp.abs(groups.sum(axis=0)) > chance + tolerance
+    return abs(groups.sum(axis=0)) > _chance(groups) + tolerance
+
+
+def _chance(groups: Array) -> Array:
+    deviations = abs(groups - groups.mean(axis=0))
+    spread = (deviations**2).sum(axis=0) ** 0.5
+    return _STANDARD_ERRORS * spread + _LARGEST_TERMS * deviations.max(axis=0)

@@ -13,7 +13,7 @@ from jaxest.engine.batches import Batched
 from jaxest.engine.compiling import is_tracing, kept
 from jaxest.engine.rewrite import repaired
 from jaxest.errors import ModelError
-from jaxest.information.evidence import Expected
+from jaxest.information.averages import Expected
 from jaxest.information.response import ACCURACY, Response, Row, response_of
 from jaxest.information.sums import Sums, needs_guard, room_of, sums_of
 from jaxest.models import Array, Data, Design, Layout, Model, Params
@@ -37,7 +37,7 @@ def exact_sums(
         each = _program(response, layout, guard, capacity)((rows, weights), values)
         sums, sizes, errors = jax.tree.map(lambda a: a.sum(axis=0, keepdims=True), each[:3])
         worst = each[3][namespace(each[3]).abs(each[3] - 1).argmax()]
-        return Expected(sums, factor, worst, _relative(errors, sizes).max())
+        return Expected(sums, factor, np.inf, worst, _relative(errors, sizes).max())
 
     if is_tracing():
         return run(True, _MANY_PANELS)
@@ -87,8 +87,9 @@ def _row_sums(
 
     free = values[layout.free_index]
     rule = response.rule(layout.unflatten(values), row, integrands, capacity)
+    yes = jnp.array(True)
     terms = partial(log_density, values, row, rule.nodes)
-    sums = sums_of(terms, free, rule.weights, room_of(layout, values), jnp.array(True))
+    sums = sums_of(terms, free, rule.weights, room_of(layout, values), yes, yes)
     sums, sizes, errors = jax.tree.map(
         lambda a: jnp.where(weight != 0, weight * a, 0.0), (sums, rule.sizes, rule.errors)
     )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxest.engine.compiling import is_tracing
 from jaxest.errors import ModelError
 from jaxest.information.assessment import assess, read_point
-from jaxest.information.evidence import mean_and_error
+from jaxest.information.averages import mean_and_error
 from jaxest.information.findings import first_fault
 from jaxest.models import Array, Design, Layout, Model, Params, Sample
 from jaxest.models.arrays import namespace

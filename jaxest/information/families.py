@@ -19,9 +19,9 @@ from jaxest.engine.intake import take_one
 from jaxest.engine.likelihood import total
 from jaxest.errors import ModelError
 from jaxest.information.assessment import Assessment, assess, read_point
+from jaxest.information.averages import root_of
 from jaxest.information.dependence import dependence_of
 from jaxest.information.drawing import draw_dataset
-from jaxest.information.evidence import root_of
 from jaxest.information.findings import first_fault
 from jaxest.information.sampling import read_seed
 from jaxest.models import Array, Design, Model, Params, Sample, layout_of, overlay
@@ -98,8 +98,8 @@ class ExponentialFamily:
             ]
         else:
             notes.append(
-                f"The {self.identified} identified parameter(s) trace a curve or surface among the "
-                f"{self.dimension} natural ones. The statistic need not be complete, so "
+                f"The parameters fill only {self.identified} of the {self.dimension} "
+                "natural dimensions. The statistic need not be complete, so "
                 "Lehmann-Scheffé does not apply, and in general the bound is reached only in the "
                 "limit."
             )

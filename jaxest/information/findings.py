@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxest.information.assessment import Assessment
+from jaxest.information.averages import Expected
 from jaxest.information.drawing import unnormalised
-from jaxest.information.evidence import Expected
 from jaxest.information.response import ACCURACY
 from jaxest.tables import format_number, list_names
 
@@ -101,6 +101,14 @@ def _tests(assessment: Assessment) -> Iterator[Finding]:
         f"{names(evidence.disagree)}. The simulator does not match the likelihood (in its spread "
         "or its tails, say), or the likelihood is scaled or lacks a normalising constant.",
     )
+    if not expected.exact:
+        yield judge(
+            "rows are uncorrelated",
+            evidence.correlated,
+            f"the scores for {names(evidence.correlated)} are correlated between rows, so the "
+            "simulator's rows are not independent as the likelihood takes them to be. Make each "
+            'cluster one row, or write the joint likelihood with per="dataset".',
+        )
 
 
 def _exact_tests(expected: Expected) -> Iterator[Finding]:

@@ -97,19 +97,20 @@ def _is_key(atom: Any) -> bool:
 
 def _new_marks(equation: JaxprEqn, marks: frozenset[Any], rows: int, sampler: bool) -> set[str]:
     name, found = equation.primitive.name, set()
+    made: list[Any] = [atom.aval for atom in equation.outvars]
     if sampler:
-        if any(atom.aval.shape.count(rows) != 1 for atom in equation.outvars):
+        if any(aval.shape.count(rows) != 1 for aval in made):
             found.add(MIXED)
     elif not _keeps_rows_apart(equation, rows):
         found.add(MIXED if RANDOM in marks else BY_POSITION)
     if RANDOM in marks and any(isinstance(mark, int) for mark in marks):
-        smooth = all(jnp.issubdtype(atom.aval.dtype, jnp.inexact) for atom in equation.outvars)
+        smooth = all(jnp.issubdtype(aval.dtype, jnp.inexact) for aval in made)
         if sampler or not smooth or name in _ROUGH or name in _OPAQUE:
             found.add(ROUGH)
     return found
 
 
-def _keeps_rows_apart(equation: JaxprEqn, rows: int) -> bool:
+def _keeps_rows_apart(equation: Any, rows: int) -> bool:
     """Whether every row of the results comes from that row of the operands, by one rule."""
     name, parameters = equation.primitive.name, equation.params
     given, made = (

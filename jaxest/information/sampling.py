@@ -3,6 +3,7 @@
 import numbers
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import jax
@@ -15,6 +16,7 @@ from jaxest.engine.columns import conform
 from jaxest.engine.compiling import is_tracing, kept
 from jaxest.engine.likelihood import terms
 from jaxest.errors import ModelError
+from jaxest.information.averages import Expected
 from jaxest.information.dependence import BLOCK_ROWS, Dependence, dependence_of
 from jaxest.information.drawing import draw_dataset
 from jaxest.information.sums import Sums, needs_guard, room_of, sums_of
@@ -54,8 +56,8 @@ def sampled_sums(
     weights: Array | None,
     draws: int | None,
     seed: Any,
-) -> tuple[Sums, Array]:
-    """Sums for independent groups of draws, and the factor from their mean to the whole sample."""
+) -> Expected:
+    """Sums for independent groups of draws."""
     k, groups = len(layout.free_index), _GROUPS if draws is None else min(_checked(draws), _GROUPS)
     budget = _ROWS // max(1, (k // _CHEAP_PARAMETERS) ** 2)
     block = -(-(draws or budget) // groups)
@@ -86,7 +88,7 @@ def sampled_sums(
     sums = run(guard=traced)
     if not traced and needs_guard(sums):
         sums = run(guard=True)
-    return sums, factor
+    return Expected(sums, factor, groups * datasets * design.n)
 
 
 def read_seed(seed: Any) -> Array:
@@ -136,8 +138,12 @@ def _group(
         counts *= _likelihood_ratios(found, dependence)
     floats = [a for a in jax.tree.leaves(columns) if jnp.issubdtype(a.dtype, jnp.inexact)]
     continuous = jnp.array([(a.real != jnp.floor(a.real)).any() for a in floats], bool).any()
+    drawn = compress(jax.tree.leaves(columns), dependence.random)
+    varied = jnp.array([(a != a[:1, :1]).any() for a in drawn], bool).any()
     room = room_of(layout, values)
-    return sums_of(units, free, counts.reshape(-1), room, continuous, index % len(free))
+    return sums_of(
+        units, free, counts.reshape(-1), room, continuous, varied | continuous, index % len(free)
+    )
 
 
 def _merged(column: Array) -> Array:

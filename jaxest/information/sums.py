@@ -12,14 +12,17 @@ from jaxest.engine.likelihood import derivatives
 from jaxest.models import Array, Layout
 from jaxest.models.arrays import namespace
 
-# Steps, in units that change a typical term by about 1. The first only looks for an edge of the
-# support. The next two measure curvature; all three small ones measure slope, so that one of them
-# is clear of both rounding and truncation.
-_STEPS = np.array([0.5, 2e-2, 1e-3, 5e-5])
+# Steps, in units that change a typical term by about 1. The long ones look for an edge of the
+# support. Of the short ones, two measure curvature and all measure slope, so that one of them is
+# clear of both rounding and truncation.
+LONG_STEPS, SHORT_STEPS = (0.5, 0.125), (2e-2, 1e-3, 5e-5)
+_STEPS = np.array([*SHORT_STEPS, *LONG_STEPS])
 # A density that falls to zero like a power loses a row only once its tangent has fallen by 1.
 _CLIFF_DROP = 0.5
 # The length of a step, relative to the parameter, where the score gives no scale.
 _BLIND_SCALE = 0.05
+# A term that changes by less than this share of itself has not changed.
+_ROUNDING = 1e-13
 
 
 class Differences(NamedTuple):
@@ -31,7 +34,7 @@ class Differences(NamedTuple):
         slope_size: The weighted size of both.
         curvature: [2, k], minus the second difference at two steps. It feels kinks.
         cliff: The weight of the rows that fell out of the support without warning.
-        lost: The weight of all rows of continuous data that fell out of the support.
+        lost: [2, k], the weight of continuous rows that fell out of it at each long step.
     """
 
     taken: Array
@@ -48,6 +51,7 @@ class Sums(NamedTuple):
     Attributes:
         count: Of the weights.
         impossible: Of the weights of the terms that are not finite.
+        varied: Positive if the draws were not all the same.
         score: [k].
         outer: [k, k], of each score times itself.
         curvature: [k, k], of minus the Hessians.
@@ -55,6 +59,7 @@ class Sums(NamedTuple):
 
     count: Array
     impossible: Array
+    varied: Array
     score: Array
     outer: Array
     curvature: Array
@@ -67,6 +72,7 @@ def sums_of(
     weights: Array,
     room: Array,
     continuous: Array,
+    varied: Array,
     coordinate: Array | None = None,
 ) -> Sums:
     """The sums of `terms(free)`, with differences along one coordinate or along all of them."""
@@ -97,6 +103,7 @@ def sums_of(
     return Sums(
         weights.sum(),
         jnp.where(jnp.isfinite(values), 0.0, jnp.abs(weights)).sum(),
+        varied.astype(float),
         scores @ weights,
         (outer + outer.T) / 2,
         -hessian,
@@ -118,20 +125,20 @@ def _differences(
     # One at a time, because a batch would reach the user's LAPACK calls, which can deadlock.
     moved = lax.map(lambda step: terms(free + step * unit), jnp.concatenate([steps, -steps]))
     moved = lax.stop_gradient(moved).reshape(2, len(_STEPS), -1)
-    up, down = moved[:, 1:] - values
-    slopes = (up - down) / (2 * steps[1:])
-    error = jnp.abs(slopes - scores)
+    up, down = moved[:, :3] - values
+    slopes = (up - down) / (2 * steps[:3])
+    error = jnp.maximum(jnp.abs(slopes - scores) - _ROUNDING * jnp.abs(values) / steps[:3], 0.0)
     error = jnp.fmin(jnp.fmin(error[0], error[1]), error[2])
     size = jnp.abs(slopes[1]) + jnp.abs(scores)
-    bends = -(up + down)[:2] / steps[1:3] ** 2
+    bends = -(up + down)[:2] / steps[:2] ** 2
 
     gone = ~jnp.isfinite(moved)
     # Where every row is lost, the step left the parameter's range, which was not declared.
     gone &= (~gone & (weights != 0)).any(axis=-1, keepdims=True)
-    sudden = (gone & (moved < 0) & (jnp.abs(steps * scores) < _CLIFF_DROP))[:, 1:]
-    rows = jnp.stack([error, size, *bends, sudden.any(axis=(0, 1)), gone.any(axis=(0, 1))])
+    sudden = (gone & (moved < 0) & (jnp.abs(steps * scores) < _CLIFF_DROP))[:, :3]
+    rows = jnp.stack([error, size, *bends, sudden.any(axis=(0, 1)), *gone.any(axis=0)[3:]])
     totals = jnp.where(jnp.isfinite(rows), rows, 0.0) @ weights
-    return Differences(jnp.ones(()), totals[0], totals[1], totals[2:4], totals[4], totals[5])
+    return Differences(jnp.ones(()), totals[0], totals[1], totals[2:4], totals[4], totals[5:])
 
 
 def needs_guard(sums: Sums) -> bool:

@@ -1,7 +1,7 @@
 """A coordinate z that brings a density's centre, tails and ends all within reach of a rule."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -75,7 +75,7 @@ def axis_for(log_density: Callable[[Array], Array], low: Array, high: Array, who
     )
     even = np.linspace(-1.0, 1.0, _SEARCH_POINTS)
 
-    def narrow(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def narrow(state: Any) -> Any:
         rounds, grid, *_ = state
         y = first.point(grid)
         heights = log_density(jnp.round(y) if whole else y) + jnp.log(first.slope(grid))

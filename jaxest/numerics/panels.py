@@ -1,7 +1,7 @@
 """One panel of an adaptive rule: a Chebyshev polynomial over reals or over integers."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -12,15 +12,15 @@ from jaxest.numerics.axes import Axis
 
 POINTS = 17
 # The nodes include the panel's ends, so no jump can hide between an end and the first node.
-NODES = -np.cos(np.pi * np.arange(POINTS) / (POINTS - 1))
+NODES: Any = -np.cos(np.pi * np.arange(POINTS) / (POINTS - 1))
 # Nodes that rounding moves further than this (of a half-width) may have run into one another.
 _SMALL_SHIFT = 2e-3
 # The error is judged by this many of the last coefficients; fewer can vanish together by chance.
 _TAIL = 3
 
-_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(NODES, POINTS - 1))
+_TO_COEFFICIENTS: Any = np.linalg.inv(chebyshev.chebvander(NODES, POINTS - 1))
 # [POINTS + 1, POINTS]: from coefficients to those of the integral from -1.
-ANTIDERIVATIVE = chebyshev.chebint(np.eye(POINTS), lbnd=-1)
+ANTIDERIVATIVE: Any = chebyshev.chebint(np.eye(POINTS), lbnd=-1)
 
 
 def _summation_terms() -> np.ndarray:
@@ -83,7 +83,7 @@ def _of_integers(axis: Axis, edges: Array) -> Panel:
     listed, index = count <= POINTS, np.arange(POINTS)
     size = jnp.maximum(count, POINTS)
     offsets = index + jnp.round((size - POINTS) * (NODES + 1) / 2)
-    plain = _through((2 * offsets + 1) / size - 1) * size / 2
+    plain = _through(jnp.asarray((2 * offsets + 1) / size - 1)) * size / 2
     powers = jnp.cumprod(jnp.full(len(_SUMMATION), (2 / size) ** 2).at[0].set(1.0))
     density = jnp.tensordot(powers, _SUMMATION, 1) @ plain
     return Panel(
