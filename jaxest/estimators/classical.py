@@ -59,12 +59,12 @@ class _Interval(Estimator):
         return self.formula(self, task, trial)
 
     def answer(self, value: Array, se: Array, ends: Array, valid: Any = True) -> Estimate:
-        parts = ({self.name: jnp.where(valid, part, jnp.nan)} for part in (value, se, ends))
-        return Estimate(*parts, status=StatusCode(jnp.where(valid, 0, int(Status.INVALID))))
+        value, se, ends = ({self.name: jnp.where(valid, a, jnp.nan)} for a in (value, se, ends))
+        return Estimate(value, se, ends, StatusCode(jnp.where(valid, 0, int(Status.INVALID))))
 
 
 def z_interval(name: str, sigma: float | str | None = None, *, column: Any = None) -> Estimator:
-    """A mean ± z σ/√n. σ is a number, the name of a known parameter, or by default the sample's S."""
+    """A mean ± z σ/√n. σ is a number, a known parameter's name, or by default the sample's S."""
     number = isinstance(sigma, numbers.Real) and 0 < float(sigma) < math.inf
     if not (number or sigma is None or isinstance(sigma, str)):
         raise ModelError(f"sigma must be a positive number or a parameter's name, not {sigma!r}.")
@@ -135,8 +135,9 @@ def _values(trial: Trial, column: Any, least: int) -> Array:
     return jnp.asarray(data, float).reshape(-1)
 
 
-def _tails(task: Task) -> np.ndarray:
-    return np.array([1 - task.level, 1 + task.level]) / 2
+def tails(level: float) -> np.ndarray:
+    """[2]: the probabilities below the ends of an equal-tailed interval."""
+    return np.array([1 - level, 1 + level]) / 2
 
 
 def _around(centre: Array, half: Array) -> Array:
@@ -160,7 +161,9 @@ def _t(own: _Interval, task: Task, trial: Trial) -> Estimate:
 
     y = _values(trial, own.column, 2)
     se = y.std(ddof=1) / math.sqrt(len(y))
-    return own.answer(y.mean(), se, _around(y.mean(), stdtrit(len(y) - 1, _tails(task)[1]) * se))
+    return own.answer(
+        y.mean(), se, _around(y.mean(), stdtrit(len(y) - 1, tails(task.level)[1]) * se)
+    )
 
 
 def _chi_square(own: _Interval, task: Task, trial: Trial) -> Estimate:
@@ -169,7 +172,7 @@ def _chi_square(own: _Interval, task: Task, trial: Trial) -> Estimate:
     y = _values(trial, own.column, 2)
     degrees, power = len(y) - 1, 0.5 if own.option else 1.0
     value = y.var(ddof=1) ** power
-    ends = value * (degrees / chdtri(degrees, _tails(task))) ** power
+    ends = value * (degrees / chdtri(degrees, tails(task.level))) ** power
     return own.answer(value, power * value * math.sqrt(2 / degrees), ends)
 
 
@@ -180,13 +183,13 @@ def _f(own: _Interval, task: Task, trial: Trial) -> Estimate:
     if own.option is None:
         variances, valid = samples.var(axis=1, ddof=1), np.True_
         degrees = np.full(2, samples.shape[1] - 1.0)
-        points = fdtri(*degrees, _tails(task))
+        points = fdtri(*degrees, tails(task.level))
     else:
         groups = _values(trial, own.option, 2) == np.array([[1], [0]])
         variances = jnp.var(jnp.broadcast_to(samples, groups.shape), 1, ddof=1, where=groups)
         degrees = groups.sum(axis=1) - 1.0
         valid = groups.any(axis=0).all() & (degrees.min() > 0)
-        points = _f_quantiles(degrees, _tails(task))
+        points = _f_quantiles(degrees, tails(task.level))
     ratio = variances[0] / variances[1]
     return own.answer(ratio, ratio * jnp.sqrt((2 / degrees).sum()), ratio / points[::-1], valid)
 

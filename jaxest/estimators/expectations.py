@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -20,9 +21,14 @@ from jaxest.information.origins import ROUGH, origins
 from jaxest.models import Array, Data, Params, overlay
 from jaxest.models.mistakes import explained
 
-# Reweighted draws serve while the mean square of their weights is below this.
+# Enough for a smooth density, and for a jump in it or in a moment.
+_PANELS = 96
+# A rule can be stepped on while it holds all but the first of these shares of the probability, and
+# can be stopped on within the second, which is far below any sampling error.
+_COVERED, _ACCURACY = 1e-4, 1e-6
+# Reweighted points serve while the mean square of their weights is below this.
 _UNEVEN = 1.5
-# They are refused if their mean score strays from 0 by more than this many standard errors.
+# Draws are refused if their mean score strays from 0 by more than this many standard errors.
 _STRAY = 8.0
 
 
@@ -96,8 +102,10 @@ def given_by(function: Callable[..., Any], task: Task, trial: Trial, count: int)
     return Expected(means)
 
 
-def integrated(task: Task, trial: Trial, statistics: Statistics) -> Expected | None:
-    """By quadrature or summation, if the model's support allows."""
+def integrated(
+    task: Task, trial: Trial, statistics: Statistics
+) -> Callable[[Array], Expected] | None:
+    """The expectations near an anchor, by quadrature or summation if the model's support allows."""
     model, columns = task.model, columns_for(task, trial, statistics)
     response = response_of(model, trial.design)
     if response is None:
@@ -107,15 +115,48 @@ def integrated(task: Task, trial: Trial, statistics: Statistics) -> Expected | N
     if not wanted <= set(trial.design.columns):
         return None
     design = replace(trial.design, columns={name: trial.design[name] for name in sorted(wanted)})
-    return Expected(
-        lambda u: expectation(model, statistics.row, task.layout.constrain(u, trial.values), design)
-    )
+    parameters = partial(task.layout.constrain, values=trial.values)
+    if wanted or any(map(callable, jax.tree.leaves(model.support))):
+        return lambda _: Expected(
+            lambda u: expectation(model, statistics.row, parameters(u), design)
+        )
+
+    def values(y: Array) -> Array:
+        return statistics(response.observation(y, {}))
+
+    # With one fixed support, the rule that is built at the anchor serves for all the steps nearby.
+    def near(anchor: Array) -> Expected:
+        rule = response.rule(parameters(anchor), {}, values, _PANELS)
+        accurate = jnp.all(rule.errors <= _ACCURACY * rule.sizes)
+        base, at_nodes = (
+            response.log_density(parameters(anchor), {}, rule.nodes),
+            values(rule.nodes),
+        )
+
+        def weights(u: Array) -> Array:
+            return rule.weights * jnp.exp(
+                response.log_density(parameters(u), {}, rule.nodes) - base
+            )
+
+        def means(u: Array) -> Array:
+            mass = weights(u)
+            covered = accurate & (jnp.abs(mass.sum() - 1) < _COVERED)
+            return (mass @ at_nodes / jnp.where(covered, mass.sum(), jnp.nan))[None]
+
+        def serves(u: Array) -> Array:
+            mass = weights(u)
+            squares = jnp.where(rule.weights > 0, mass**2 / rule.weights, 0.0).sum()
+            return (jnp.abs(mass.sum() - 1) < _ACCURACY) & (squares < _UNEVEN)
+
+        return Expected(means, serves)
+
+    return near
 
 
 def simulated(
     task: Task, trial: Trial, statistics: Statistics, draws: int
-) -> tuple[Callable[[Array], Expected], bool]:
-    """From `draws` simulated datasets: the expectations near an anchor, and if it matters which.
+) -> Callable[[Array], Expected]:
+    """The expectations near an anchor, from `draws` simulated datasets.
 
     Moments that are smooth in the parameters, at fixed noise, are differentiated as they are. That
     would be wrong for counts and rejection samplers, whose draws stay at the anchor and are
@@ -161,5 +202,5 @@ def simulated(
 
     (origin,) = origins(moments, trial.key, layout.unflatten(trial.values), rows=-1)
     if ROUGH in origin.marks:
-        return reweighted, True
-    return lambda _: Expected(lambda u: jax.vmap(statistics)(datasets(u)).mean(axis=0)), False
+        return reweighted
+    return lambda _: Expected(lambda u: jax.vmap(statistics)(datasets(u)).mean(axis=0))

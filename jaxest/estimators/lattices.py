@@ -1,4 +1,4 @@
-"""Fixed points that cover all of k-dimensional space, for integrals against a bell-shaped density."""
+"""Fixed points that cover k-dimensional space, for integrals against a bell-shaped density."""
 
 from functools import lru_cache
 
@@ -20,7 +20,7 @@ def standard_points(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     `count` is a power of two. The even points and the odd points are each a coarser rule.
     """
     if size <= MOST_FOR_QUADRATURE:
-        # A decaying integrand becomes smooth and periodic, so the error falls faster than any power.
+        # A decaying integrand becomes smooth and periodic, so errors fall faster than any power.
         x = _lattice(count, size)
         room = x * (1 - x)
         return _WIDTH * (x - 0.5) / room, np.log((0.5 - room) / room**2).sum(axis=1)
@@ -51,5 +51,6 @@ def _lattice(count: int, size: int) -> np.ndarray:
         candidates = 2 * random.integers(count // 2, size=max(16, 2 * _CANDIDATES // size)) + 1
         multipliers.append(min(candidates.tolist(), key=error))
         product = product * kernel[index * multipliers[-1] & (count - 1)]
-    places = (index[:, None] * multipliers + random.integers(count, size=size)) % count
+    # The first axis is not shifted, so that its points stay in order.
+    places = (index[:, None] * multipliers + [0, *random.integers(count, size=size - 1)]) % count
     return (places + 0.5) / count

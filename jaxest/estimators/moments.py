@@ -100,51 +100,52 @@ class Moments(Estimator):
                 f"{count} moment(s) cannot determine {size} free parameters. "
                 "Return more from statistics(obs), or pass some parameters as known."
             )
-        near, anchored, inflation = self._expectations(task, trial, statistics, count)
-        u = _start(task, trial)
+        near = self._expectations(task, trial, statistics, count)
+        u, origin = _starts(task, trial)
         # Weights that depend on the parameters need a first solution to be right.
         by_row = len(jax.eval_shape(lambda u: near(u).means(u), u)) > 1
         least = 2 if by_row and count > size else 1
 
         def unfinished(state: _Round) -> Array:
-            retry = ~state.serves & anchored & (state.count < _MOST_ROUNDS)
-            return (state.count < least) | retry
+            most = jnp.where(state.point.finite, _MOST_ROUNDS, 2)
+            return (state.count < least) | (~state.serves & (state.count < most))
 
         def solve(state: _Round) -> _Round:
-            u = state.point.u
+            # The moments may not exist at the likelihood's maximum.
+            u = jnp.where(state.point.finite, state.point.u, origin)
             return _solve(layout, observed, near(u), u, series)._replace(count=state.count + 1)
 
         point = Point(u, jnp.zeros(()), jnp.zeros(size), jnp.zeros((size, size)))
         square, slopes = jnp.zeros((count, count)), jnp.zeros((count, size))
         state = _Round(point, square, slopes, square, jnp.bool(False), jnp.int32(0))
-        return _judge(layout, trial.values, lax.while_loop(unfinished, solve, state), inflation)
+        return _judge(layout, trial.values, lax.while_loop(unfinished, solve, state))
 
     def _expectations(
         self, task: Task, trial: Trial, statistics: Statistics, count: int
-    ) -> tuple[Callable[[Array], Expected], bool, float]:
-        """The expectations near an anchor, whether it matters, and their factor on the variance."""
+    ) -> Callable[[Array], Expected]:
+        """The expectations near an anchor."""
         if self.expected is not None:
             given = expectations.given_by(self.expected, task, trial, count)
-            return lambda _: given, False, 1.0
+            return lambda _: given
         if (exact := expectations.integrated(task, trial, statistics)) is not None:
-            return lambda _: exact, False, 1.0
+            return exact
         if task.model.simulate is None and task.model.support is None:
             raise ModelError(
                 "je.Moments needs the moments' expectations. Pass expected=expected(p), or give "
                 "je.Model a support= or a simulate=."
             )
         default = max(10, 10**6 // trial.design.n) if trial.truth is None else 100
-        draws = self.draws or default
-        return *expectations.simulated(task, trial, statistics, draws), 1 + 1 / draws
+        # Each row gets its own simulated mean, so the errors take in the simulation's noise.
+        return expectations.simulated(task, trial, statistics, self.draws or default)
 
 
-def _start(task: Task, trial: Trial) -> Array:
-    """The likelihood's maximum, which is on the data's scale, or the usual start if it has none."""
+def _starts(task: Task, trial: Trial) -> tuple[Array, Array]:
+    """The likelihood's maximum if it has one, being on the data's scale; and the usual start."""
     _, objective, origin = likelihood_of(task, trial)
     point = scout(task.layout, objective, origin)
     pivots = inverse_root(point.information)[1]
     regular = point.finite & jnp.all(pivots > 0) & ~_has_run_off(task.layout, point).any()
-    return jnp.where(regular, point.u, origin)
+    return jnp.where(regular, point.u, origin), origin
 
 
 def _has_run_off(layout: Layout, point: Point) -> Array:
@@ -178,8 +179,8 @@ def _solve(layout: Layout, observed: Array, expected: Expected, u: Array, series
 
     bounded = layout.edge_signs.any(axis=1)
     point, _ = climb(derivatives, u, bounded, tolerance=_TOLERANCE, limit=_MOST_STEPS)
-    slopes = linearised(point.u)[0]
-    return _Round(point, whitening, slopes, noise_at(point.u), expected.serves(point.u), 0)
+    slopes, serves = linearised(point.u)[0], point.finite & expected.serves(point.u)
+    return _Round(point, whitening, slopes, noise_at(point.u), serves, 0)
 
 
 def _covariance_of_mean(terms: Array, series: bool) -> Array:
@@ -193,7 +194,7 @@ def _covariance_of_mean(terms: Array, series: bool) -> Array:
     return centred.T @ centred / (width * rows**2)
 
 
-def _judge(layout: Layout, values: Array, state: _Round, inflation: float) -> Estimate:
+def _judge(layout: Layout, values: Array, state: _Round) -> Estimate:
     """The estimates with their covariance and status."""
     point, (count, size) = state.point, state.slopes.shape
     off = _has_run_off(layout, point) & (point.score != 0)
@@ -202,7 +203,7 @@ def _judge(layout: Layout, values: Array, state: _Round, inflation: float) -> Es
     standardised = point.score @ factors.root
     unmatched = (count == size) & ~on_edge.any() & (-2 * point.value > _SOLVED**2)
     rules = [
-        (~point.finite | ~state.serves, Status.NOT_CONVERGED),
+        (~state.serves, Status.NOT_CONVERGED),
         (jnp.any(off & ~on_edge), Status.NO_MAXIMUM),
         (jnp.any(~factors.kept & ~off), Status.NOT_IDENTIFIED),
         (standardised @ standardised > _SOLVED**2, Status.NOT_CONVERGED),
@@ -216,7 +217,7 @@ def _judge(layout: Layout, values: Array, state: _Round, inflation: float) -> Es
     jacobian = jax.jacfwd(entries_at, 1)(layout, u, values)
     projection = factors.root @ factors.root.T @ (state.whitening @ state.slopes).T
     influence = jacobian @ projection @ state.whitening
-    cov = inflation * influence @ state.noise @ influence.T
+    cov = influence @ state.noise @ influence.T
     found = entries_at(layout, jnp.where(on_edge, jnp.sign(point.score) * _AT_EDGE, u), values)
     lost = ~usable | (found <= layout.low) | (found >= layout.high)
     lost |= jnp.any((np.arange(len(values))[:, None] == layout.free_index) & on_edge, axis=1)

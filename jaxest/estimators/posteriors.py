@@ -83,17 +83,17 @@ class Posterior:
         parts = self.likelihood.objective.derivatives(u), derivatives(self._prior, u)
         return jax.tree.map(jnp.add, *parts)
 
-    def modes(self) -> Modes:
-        """Climb from the usual start and, with several coordinates, from scattered ones."""
+    def modes(self, scatter: bool) -> Modes:
+        """Climb from the usual start and, if asked, from scattered ones."""
         layout, (problem, _, origin) = self.layout, self.likelihood
         objective = Objective(jax.jit(self._value), jax.jit(self._derivatives))
         starts = origin[None]
-        if len(origin) > 1:
-            scatter = jax.vmap(lambda i: scattered(layout, objective, problem, origin, i))
-            starts = scatter(jnp.arange(_STARTS))
+        if scatter:
+            start = jax.vmap(lambda i: scattered(layout, objective, problem, origin, i))
+            starts = start(jnp.arange(_STARTS))
 
-        def search(start: Array) -> tuple[Array, ...]:
-            point = scout(layout, objective, start)
+        def search(u: Array) -> tuple[Array, ...]:
+            point = scout(layout, objective, u)
             root, pivots = inverse_root(point.information)
             regular = jnp.all(pivots > 0) & (jnp.sum((point.score @ root) ** 2) < 1e-4)
             mass = point.value + jnp.log(jnp.diagonal(root)).sum()
