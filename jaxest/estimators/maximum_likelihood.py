@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -16,18 +17,21 @@ from jaxest.estimators.protocol import Estimator, MakeTrial, Runner, has_nan
 from jaxest.estimators.readings import Estimate, Readings, read
 from jaxest.estimators.task import Task, Trial
 from jaxest.fitting.calls import _covariance, _read_values, _require_rows
-from jaxest.fitting.problem import TOLERANCE, Method, Problem
+from jaxest.fitting.problem import TOLERANCE, Method, Outcome, Problem
 from jaxest.fitting.solver import BatchFitter, Fitter, fitter_for
 from jaxest.fitting.status import StatusCode
-from jaxest.models import Array
+from jaxest.inference.ends import profile_intervals
+from jaxest.inference.fitted import Fitted, Part
+from jaxest.models import Array, Sample
 from jaxest.tables import Matrix, list_names
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MLE(Estimator):
-    """The maximum likelihood estimator, with Wald intervals. The options are those of `je.fit`.
+    """The maximum likelihood estimator. The options are those of `je.fit`.
 
-    In a study, `start="truth"` starts each fit at the truth, which no real fit can.
+    In a study, `start="truth"` starts each fit at the truth, which no real fit can. `interval` is
+    "wald", or "profile" for the intervals of `je.profile`.
     """
 
     start: Mapping[str, Any] | str | None = None
@@ -39,8 +43,11 @@ class MLE(Estimator):
     starts: int = 1
     max_steps: int | None = None
     tol: float = TOLERANCE
+    interval: str = "wald"
 
     def __post_init__(self) -> None:
+        if self.interval not in ("wald", "profile"):
+            raise ModelError(f'interval must be "wald" or "profile", not {self.interval!r}.')
         if isinstance(self.start, str) and self.start != "truth":
             raise ModelError(f'start must be a dict of values or "truth", not {self.start!r}.')
         # Compiled code holds these values, so a later change to the user's own must not reach them.
@@ -68,8 +75,11 @@ class MLE(Estimator):
     def estimate(self, task: Task, trial: Trial) -> Estimate:
         """Fit one dataset, with every pass of the solver compiled in."""
         fitter = self._fitter(task)
-        outcome = fitter.solve(self._problem(task, trial))
-        return _estimate(task, outcome.values, outcome.cov, outcome.status)
+        problem = self._problem(task, trial)
+        outcome = fitter.solve(problem)
+        intervals = self._intervals(task, jax.tree.map(lambda a: a[None], outcome), problem.sample)
+        first = jax.tree.map(lambda ends: ends[0], intervals)
+        return _estimate(task, outcome.values, outcome.cov, outcome.status, first)
 
     def runner(self, task: Task, make_trial: MakeTrial) -> Runner:
         """Fit many, compiling the solver's careful passes only if some dataset needs them."""
@@ -78,11 +88,27 @@ class MLE(Estimator):
         # Fixed entries are not estimated, so they are not reported as if they were.
         reader = Batched(partial(_read, replace(task, layout=fitter.setup.layout)))
 
+        def sample(item: Any, shared: tuple[Any, ...]) -> Sample:
+            return self._problem(task, make_trial(item, *shared)).sample
+
         def run(items: Any, *shared: Any) -> Readings:
             outcomes = fit(items, *shared)
-            return reader((outcomes.values, outcomes.cov, outcomes.status))
+            parts = [Part(np.arange(len(outcomes.status)), items, shared, sample)]
+            intervals = self._intervals(task, outcomes, parts)
+            return reader((outcomes.values, outcomes.cov, outcomes.status, intervals))
 
         return run
+
+    def _intervals(self, task: Task, outcomes: Outcome, data: Any) -> dict[str, Array] | None:
+        """The profile intervals of the parameters and targets, if they are asked for."""
+        if self.interval == "wald":
+            return None
+        layout = self._fitter(task).setup.layout
+        fitted = Fitted(task.model, layout, self.method, outcomes, data)
+        found = profile_intervals(fitted, None, task.z)
+        if task.targets:
+            found |= profile_intervals(fitted, partial(_targets, task), task.z)
+        return found
 
     def _given(self, task: Task) -> tuple[Array, np.ndarray, np.ndarray]:
         """The entries [m] that the options give, and the masks of the started and the fixed."""
@@ -115,14 +141,21 @@ class MLE(Estimator):
         return Problem(intake.sample, values)
 
 
-def _estimate(task: Task, values: Array, cov: Array, status: Array) -> Estimate:
+def _targets(task: Task, params: Mapping[str, Array]) -> dict[str, Array]:
+    return {n: task.target(n, dict(params)).reshape(shape) for n, shape in task.shapes.items()}
+
+
+def _estimate(task: Task, values: Array, cov: Array, status: Array, interval: Any) -> Estimate:
     layout = task.layout
     return Estimate(
-        layout.unflatten(values), status=StatusCode(status), cov=Matrix(cov, layout.names)
+        layout.unflatten(values),
+        interval=interval,
+        status=StatusCode(status),
+        cov=Matrix(cov, layout.names),
     )
 
 
-def _read(task: Task, outcome: tuple[Array, Array, Array]) -> Readings:
+def _read(task: Task, outcome: tuple[Array, Array, Array, Any]) -> Readings:
     return read(task, _estimate(task, *outcome), outcome[0])
 
 

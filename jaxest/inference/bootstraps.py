@@ -221,8 +221,8 @@ def bootstrap(
     """Refit to resamples, from the fit's estimates and with its fixed values.
 
     Args:
-        kind: "rows" resamples the rows, or whole clusters if the fit has them; frequency weights are
-            redrawn multinomially. "parametric" draws from the fitted model at the same covariates.
+        kind: "rows" resamples the rows, or whole clusters if the fit has them, and redraws
+            frequency weights. "parametric" draws from the fitted model at the same covariates.
         design: For "parametric", covariates that the simulator reads and the likelihood does not.
         settings: For "parametric", the simulator's knobs.
 

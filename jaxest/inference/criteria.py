@@ -18,8 +18,8 @@ from jaxest.inference.showing import tidy
 def compare(fits: Mapping[str, Fit] | list[Fit]) -> Any:
     """A pandas frame that compares fits to the same data by AIC and BIC. They need not be nested.
 
-    It has a row for each model, or for batches each dataset and model: `df`, `loglik`, `aic`, `bic`,
-    their distances from the best, Akaike's `weight` and the `status`. A fit that did not reach its
+    It has a row for each model, or for batches each dataset and model: `df`, `loglik`, `aic` and
+    `bic` with their distances from the best, Akaike's `weight` and `status`. A fit short of its
     supremum has no criteria. Every log-likelihood must include its constants.
 
     Args:

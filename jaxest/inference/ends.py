@@ -1,6 +1,6 @@
 """The ends of profiles: by the fast solver where it is sure, and else by refits."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from jaxest.inference.bracketing import End, Search
 from jaxest.inference.constrained import Constrained
 from jaxest.inference.derived import Linear, linearise
 from jaxest.inference.fitted import Fitted, restart
-from jaxest.inference.quantities import Quantity
+from jaxest.inference.quantities import Of, Quantity, read_quantity
 from jaxest.inference.rays import RayEnd, Summit, both_ends
 from jaxest.models import Array
 from jaxest.models.arrays import namespace
@@ -53,9 +53,11 @@ def interval_ends(fitted: Fitted, quantity: Quantity, linear: Linear, z: float) 
     return Ends(*(xp.stack(arrays, axis=1) for arrays in zip(*each, strict=True)))
 
 
-def profile_intervals(fitted: Fitted, quantity: Quantity, z: float) -> Array:
-    """Just the intervals, [count, q, 2]."""
-    return intervals_of(interval_ends(fitted, quantity, linearise(fitted, quantity), z))
+def profile_intervals(fitted: Fitted, of: Of, z: float) -> Any:
+    """Just the intervals, in the form of `of`, each [count, ..., 2]."""
+    quantity = read_quantity(fitted.layout, of)
+    ends = interval_ends(fitted, quantity, linearise(fitted, quantity), z)
+    return quantity.shaped_pairs(intervals_of(ends))
 
 
 def intervals_of(ends: Ends) -> Array:

@@ -64,7 +64,7 @@ class Formula:
 
     def linearised(self, values: Array) -> tuple[Array, Array]:
         """The scalars [count, q] and their Jacobians [count, q, m] at points [count, m]."""
-        if len(values) > 1:
+        if len(values) != 1:
             return _linearise_many(values, self)
         xp = jnp if is_tracing() else np
         scalars, slopes = _linearise_one(values[0], self)

@@ -120,7 +120,7 @@ class Simulation:
 
     @classmethod
     def of(cls, fit: Fit, seed: int, design: Any, settings: Any) -> "Simulation":
-        """`design` holds covariates that only the simulator reads, for the rows as they were given."""
+        """`design` holds covariates that only the simulator reads, with or without dropped rows."""
         sample = jax.tree.map(np.asarray, fit.sample)
         if sample.clusters is not None:
             raise ModelError(
