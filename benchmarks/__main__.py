@@ -6,7 +6,7 @@ Missed speed targets are only reported. The exit status is 1 if results disagree
 import argparse
 import sys
 
-from benchmarks import latency, maxima, scaling, throughput
+from benchmarks import inference, latency, maxima, scaling, throughput
 from benchmarks.harness import BY_NAME, Options
 from benchmarks.report import publish
 
@@ -19,6 +19,8 @@ SECTIONS = {
     "verdicts": maxima.verdicts,
     "study": throughput.studies,
     "samplers": throughput.samplers,
+    "bootstrap": inference.bootstraps,
+    "profiles": inference.profiles,
     "first": latency.first,
     "single": latency.single,
     "scaling": scaling.sizes,
