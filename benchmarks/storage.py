@@ -67,4 +67,7 @@ def main(arguments=None):
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    # Under its own name, by which a new process can import it.
+    from benchmarks import storage
+
+    sys.exit(storage.main())

@@ -146,8 +146,9 @@ def mean_of(values: np.ndarray) -> Figure:
         return Figure(float(values.mean()), float(values.std(ddof=1)) / math.sqrt(len(values)))
 
 
-def _pieces(values: np.ndarray) -> Iterator[np.ndarray]:
-    return (values[start : start + _PIECE] for start in range(0, len(values), _PIECE))
+def pieces(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Views of short stretches of the last axis."""
+    return (values[..., start : start + _PIECE] for start in range(0, values.shape[-1], _PIECE))
 
 
 def _inner(a: np.ndarray, b: np.ndarray) -> float:
@@ -169,9 +170,9 @@ def _moments(errors: np.ndarray) -> tuple[Figure, Figure, Figure, Figure, Figure
         same = errors[0]
         return Figure(same, 0.0), Figure(0.0, 0.0), Figure(same * same, 0.0), Figure(), Figure()
     mean = errors.mean()
-    spread = np.sqrt(sum(_inner(d := piece - mean, d) for piece in _pieces(errors)) / count)
+    spread = np.sqrt(sum(_inner(d := piece - mean, d) for piece in pieces(errors)) / count)
     moments = np.array([count, 0, count, 0, 0, 0, 0, 0, 0], float)
-    for piece in _pieces(errors):
+    for piece in pieces(errors):
         z = (piece - mean) / spread
         z2 = z * z
         z3, z4 = z2 * z, z2 * z2
@@ -211,7 +212,7 @@ def kolmogorov(values: np.ndarray, cdf: Callable[[np.ndarray], np.ndarray]) -> f
     coarse = cdf(ordered[grid])
     distance = np.maximum(coarse - grid / count, (grid + 1) / count - coarse).max()
     most = np.maximum(coarse[1:] - grid[:-1] / count, (grid[1:] + 1) / count - coarse[:-1])
-    for ranks in _pieces(np.flatnonzero(np.repeat(most > distance, np.diff(grid)))):
+    for ranks in pieces(np.flatnonzero(np.repeat(most > distance, np.diff(grid)))):
         gap = cdf(ordered[ranks]) - ranks / count
         distance = max(distance, gap.max(), 1 / count - gap.min())
     return float(distance)
@@ -226,7 +227,8 @@ def typical_error(draws: Draws) -> Figure:
     rank = count * (1 - _CAPPED_SHARE)
     reach = math.sqrt(rank * _CAPPED_SHARE)
     ranks = np.clip([rank - reach, rank, rank + reach], 0, count - 1).astype(int)
-    sizes.partition(ranks)
+    # With vector instructions, a sort is faster than a partition at three places.
+    sizes.sort()
     below, cap, above = sizes[ranks]
     capped = mean_of(np.minimum(sizes, cap, out=sizes))
     return Figure(capped.value, capped.mcse + _CAPPED_SHARE * (above - below) / 2)
@@ -250,53 +252,3 @@ def difference(draws: Draws, against: Draws) -> Difference:
         ratio = own.mean() / other.mean()
         spread = mean_of(own - ratio * other).mcse / other.mean()
         return Difference(len(own), mean_of(own - other), Figure(float(ratio), float(spread)))
-
-
-class Joint(NamedTuple):
-    """How an estimator's errors in k parameters behave together.
-
-    Attributes:
-        used: The number of replicates with all k estimates.
-        efficiencies: The eigenvalues of the bound against the covariance, in rising order: the
-            efficiencies of the combinations from the worst estimated to the best.
-        ks: The Kolmogorov distance of the squared Mahalanobis distances from chi-square on k.
-    """
-
-    used: int
-    efficiencies: tuple[Figure, ...]
-    ks: float
-
-
-def measure_jointly(draws: list[Draws], bound: np.ndarray, bound_mcse: np.ndarray) -> Joint:
-    """The joint figures, given the bound [k, k], which may be NaN."""
-    from scipy.special import chdtr
-
-    used = np.logical_and.reduce([one.used for one in draws])
-    count, k = int(np.count_nonzero(used)), len(draws)
-    if count <= k:
-        return Joint(count, (), NAN)
-    errors = np.empty((k, count))
-    with np.errstate(all="ignore"):
-        for row, one in zip(errors, draws, strict=True):
-            row[:] = select(one.error, used)
-            row -= row.mean()
-        cov = np.einsum("ir,jr->ij", errors, errors) / (count - 1)
-        # As correlations, so that the parameters' units do not matter.
-        spread = np.sqrt(np.diagonal(cov))
-        correlation = cov / np.outer(spread, spread)
-    if not np.isfinite(correlation).all() or np.linalg.matrix_rank(correlation) < k:
-        return Joint(count, (), NAN)
-    whiten = np.linalg.inv(np.linalg.cholesky(correlation)) / spread
-    ratios = np.empty(0)
-    if np.isfinite(bound).all():
-        ratios, axes = np.linalg.eigh(whiten @ bound @ whiten.T)
-        whiten = axes.T @ whiten
-    squares = np.einsum("ij,jr->ir", whiten, errors)
-    squares *= squares
-    noise = np.einsum("ir,ir->i", squares, squares) / count - 1
-    blur = np.max(np.diagonal(bound_mcse) / np.diagonal(bound)) if len(ratios) else 0.0
-    efficiencies = tuple(
-        Figure(float(ratio), float(ratio * math.sqrt(max(own, 0) / count + blur**2)))
-        for ratio, own in zip(ratios, noise, strict=False)
-    )
-    return Joint(count, efficiencies, kolmogorov(squares.sum(axis=0), lambda x: chdtr(k, x)))

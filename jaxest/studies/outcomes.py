@@ -11,7 +11,8 @@ import numpy as np
 from jaxest.errors import ModelError
 from jaxest.estimators.readings import STATUSES
 from jaxest.studies.cells import Cell
-from jaxest.studies.measures import Draws, Figure, Joint, Measures, measure, measure_jointly
+from jaxest.studies.joint import Joint, measure_jointly
+from jaxest.studies.measures import Draws, Figure, Measures, measure
 from jaxest.studies.records import Block, Key
 from jaxest.tables import Matrix, suggest
 

@@ -3,8 +3,9 @@
 import os
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ class Store:
     """A folder that this process alone is writing to."""
 
     folder: Path
+    _writer: ThreadPoolExecutor
+    _writing: list[Future[None]] = field(default_factory=list)
 
     def manifest(self) -> Manifest | None:
         """What is stored, or None if nothing is yet."""
@@ -48,9 +51,16 @@ class Store:
         (self.folder / _BLOCKS).mkdir(exist_ok=True)
 
     def write(self, cell: Cell, block: Block) -> None:
-        """Add a finished block."""
+        """Start to write a finished block, so that the next is computed meanwhile."""
+        self.flush()
+        places = self.folder / _BLOCKS, self.folder / _SCRATCH
+        self._writing.append(self._writer.submit(write_block, *places, cell, block))
+
+    def flush(self) -> None:
+        """Wait for the block that is being written."""
         try:
-            write_block(self.folder / _BLOCKS, self.folder / _SCRATCH, cell, block)
+            if self._writing:
+                self._writing.pop().result()
         except OSError as error:
             error.add_note(f"The blocks in {str(self.folder)!r} are safe: the same call resumes.")
             raise
@@ -92,7 +102,9 @@ def opened(path: Any) -> Iterator[Store]:
             "has so far with je.load_study."
         ) from None
     try:
-        yield Store(folder)
+        with ThreadPoolExecutor(1) as writer:
+            yield (store := Store(folder, writer))
+            store.flush()
     finally:
         lock.release()
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from jaxest.studies.cells import Cell
-from jaxest.studies.measures import NAN, Figure, Joint, Measures, typical_error
+from jaxest.studies.joint import Joint
+from jaxest.studies.measures import NAN, Figure, Measures, typical_error
 from jaxest.studies.outcomes import CellResult
 
 YES, NO, UNDECIDED = "yes", "no", "undecided"
@@ -105,7 +106,7 @@ def _judge(ladder: list[CellResult], estimator: str, target: str) -> dict[str, V
     ]
     sizes = [result.cell.n for result in ladder]
     unbiased = _unbiased(sizes, [result.measures[estimator, target] for result in ladder])
-    typical = [typical_error(result.draws(target, estimator)) for result in ladder]
+    typical = [typical_error(one.draws(target, estimator)) for one in ladder if len(ladder) > 1]
     verdicts = {
         "consistent": _consistent(sizes, typical, unbiased),
         "unbiased": unbiased,

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from jaxest.studies.joint import measure_jointly
 from jaxest.studies.measures import (
     Draws,
     Figure,
     difference,
     kolmogorov,
     measure,
-    measure_jointly,
     typical_error,
 )
 from jaxest.studies.records import gaps
