@@ -21,10 +21,14 @@ from jaxest.fitting.surface import Level, Surface
 from jaxest.numerics.linalg import conjugate
 
 _MOST_ROUNDS = 12
+# Newton's method creeps along a cliff, so the first climb is short, and each is thrice the last.
+_FIRST_CLIMB = 40
 # With kinks in several coordinates, rounds only zigzag. After this many, the search takes over.
 _ROUNDS_BEFORE_SEARCH = 3
 # A relative pivot below this is rounding: the coordinate depends on the ones before it.
 _DEPENDENT = 1e-14
+# A logarithm or logit with less curvature than this is by its edge, and moves no other coordinate.
+_NEAR_EDGE = 1e-6
 # A squared distance from the maximum, in standard errors, that is as good as none.
 _STATIONARY = 1e-10
 
@@ -45,7 +49,10 @@ def careful_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
     limit = method.step_limit if newton else outcome.steps + NEWTON_STEPS
 
     def needs_search(state: _Round) -> Array:
-        return (jnp.sum(state.survey.shapes == Shape.ROUGH) > 1) & ~outcome.searched
+        shapes = state.survey.shapes[:-1]
+        rough = shapes == Shape.ROUGH
+        walled = rough | ((shapes == Shape.CLOSED) & (state.survey.diagonal == 0))
+        return rough.any() & (walled.sum() > 1) & ~outcome.searched
 
     def unfinished(state: _Round) -> Array:
         most = jnp.where(needs_search(state), _ROUNDS_BEFORE_SEARCH, _MOST_ROUNDS)
@@ -70,23 +77,25 @@ def careful_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
 
 
 def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -> _Round:
-    before, layout = state.survey, surface.setup.layout
+    before, bounded = state.survey, surface.setup.layout.edge_signs.any(axis=1)
     held = before.shapes[:-1] != Shape.REGULAR
     start = surface.level(before.u)
     point, steps = climb(
         lambda u: surface.derivatives(u, state.frame),
         before.u,
-        layout.edge_signs.any(axis=1),
+        bounded,
         tolerance=min(surface.setup.method.tol, TOLERANCE),
-        limit=limit - state.steps,
+        limit=jnp.minimum(limit - state.steps, _FIRST_CLIMB * 3**state.count),
         frame=state.frame,
         held=held,
         noise=start.noise,
     )
     steps += state.steps
-    factors = conjugate(point.information, _DEPENDENT, held)
-    directions = state.frame @ factors.directions
     diagonal = jnp.where(state.refined, before.diagonal, jnp.diagonal(point.information))
+    factors = conjugate(point.information, _DEPENDENT, held)
+    alone = held & bounded & (jnp.abs(diagonal) < _NEAR_EDGE)
+    factors = factors._replace(directions=jnp.where(alone, jnp.eye(len(held)), factors.directions))
+    directions = state.frame @ factors.directions
     score = jnp.where(jnp.isfinite(point.score), point.score, 0.0)
     slopes = jnp.where(jnp.isfinite(point.score), score @ factors.directions, jnp.nan)
     # A held direction's pivot was taken before the later coordinates were projected out.

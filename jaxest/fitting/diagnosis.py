@@ -18,6 +18,7 @@ from jaxest.numerics.linalg import conjugate
 # A direction with less than this share of its own coordinate's curvature is one along which other
 # coordinates make up for it.
 _COMPENSATED = 1e-4
+_DRAGGED = 1e-2
 # Row scores of identified models measured above 1e-12 by this test, and of others below 1e-15.
 _LOW_RANK = 1e-13
 # An entry that moves by less than this share of its natural scale is not involved in a direction.
@@ -65,8 +66,7 @@ def diagnose(surface: Surface, outcome: Outcome, survey: Survey, unsettled: Arra
 
     # The last Newton step, which is too short to need checking.
     standardised = jnp.where(causes == 0, survey.slopes * lax.rsqrt(survey.curvatures), 0.0)
-    finish = jnp.where((unsettled == 0) & ~unbounded, survey.root @ standardised, 0.0)
-    u = survey.u + jnp.where(causes.max() <= Cause.EDGE, finish, 0.0)
+    u = survey.u + jnp.where((unsettled == 0) & ~unbounded, survey.root @ standardised, 0.0)
     outward = jnp.where(survey.shapes[:-1] == Shape.OPEN_BELOW, -_AT_EDGE, _AT_EDGE)
     values = entries(
         setup, problem, jnp.where((causes == Cause.EDGE) & (unsettled == 0), outward, u)
@@ -75,6 +75,9 @@ def diagnose(surface: Surface, outcome: Outcome, survey: Survey, unsettled: Arra
     root = jnp.where(causes == 0, survey.root, 0.0)
     involved = _involved(surface, survey, causes, compensated)
     of_entries = jnp.max(jnp.where(involved, causes, 0), axis=1)
+    # Once one coordinate has put several entries on their edge, the others no longer matter.
+    on_edge = ((values == layout.low) | (values == layout.high)) & jnp.isfinite(values)
+    of_entries = jnp.where(on_edge & jnp.any(causes == Cause.EDGE), Cause.EDGE, of_entries)
     # Without a maximum to expand about, no standard error means anything.
     lost = jnp.where(unbounded | (unsettled > 0), jnp.nan, 0.0) * ~layout.held
     cov = covariance(setup, problem, u, root)
@@ -96,6 +99,9 @@ def _causes(surface: Surface, survey: Survey, origin: Array, compensated: Array)
     collapsed = jnp.any(
         (curvature * (EPSILON * survey.u) ** 2 > _COLLAPSED) | (curvature > _ABSURD_CURVATURE)
     )
+    # Whether going on as far again would carry another coordinate a noticeable way with it.
+    others = jnp.abs(survey.directions - np.eye(len(size))) * size / (size[:, None] + 1)
+    dragging = compensated & (others.max(axis=0) > _DRAGGED)
     rules = [
         (shapes == Shape.REGULAR, Cause.NONE),
         (shapes == Shape.UNBOUNDED, Cause.UNBOUNDED),
@@ -104,7 +110,7 @@ def _causes(surface: Surface, survey: Survey, origin: Array, compensated: Array)
         (shapes == Shape.FLAT, Cause.RIDGE),
         # A straight line leaves a curved ridge, so the scores must say whether the ridge is level.
         (compensated & dependent & (known | closed), Cause.RIDGE),
-        (~compensated & ((below & edges[:, 0]) | (above & edges[:, 1])), Cause.EDGE),
+        (~dragging & ((below & edges[:, 0]) | (above & edges[:, 1])), Cause.EDGE),
         (below | above | compensated, Cause.RISING),
         # Under complete separation every axis leads out of the cone that the fit is travelling in.
         ((ray == Shape.OPEN_ABOVE) | (ray == Shape.FLAT), Cause.RISING),

@@ -156,7 +156,7 @@ def _summit(
             side = jnp.where(high - middle > middle - low, 1.0, -1.0)
             trial = middle + _GOLDEN_SHARE * (jnp.where(side > 0, high, low) - middle)
             found = surface.value(u + trial * direction)
-            better = (found < jnp.inf) & (found > jnp.where(side == lean, top - least, top))
+            better = (found < jnp.inf) & (found > jnp.where(side == lean, top - least, top + least))
             low, high = (
                 jnp.where(better == (side > 0), jnp.where(better, middle, trial), low),
                 jnp.where(better == (side < 0), jnp.where(better, middle, trial), high),

@@ -49,7 +49,7 @@ _MESSAGES = {
     ),
     Cause.STEPS: (
         "The search used all {steps:,} steps without reaching a maximum in {names}. Raise max_steps "
-        "or give a better start={advice}."
+        "or give a better start{advice}."
     ),
 }
 # More names than this hide the rest of a message.

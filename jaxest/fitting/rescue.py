@@ -1,5 +1,9 @@
 """Finding a start at which every row is possible, when the support moves with the parameters."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -12,14 +16,28 @@ from jaxest.models import Sample
 # Moves to try along each axis, nearest first: absolute ones, since the start has no unit to offer.
 _LOGARITHMIC = np.concatenate([2.0 ** np.arange(-4, 2), np.arange(3.0, 47.0, 0.75)])
 _LINEAR = 2.0 ** np.arange(-24, 41)
-_MOST_SWEEPS = 6
+_MOST_SWEEPS = 60
+# A narrow window can lie between the moves, so a few sweeps with shifted moves may gain nothing.
+_PATIENCE = 6
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class _State(NamedTuple):
+    u: Array
+    impossible: Array
+    sweeps: Array
+    patience: Array
 
 
 def rescue_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
     """Move one coordinate at a time to where the fewest rows are impossible."""
     surface, layout, size = Surface(setup, problem), setup.layout, len(outcome.u)
     lengths = np.where(layout.edge_signs.any(axis=1)[:, None], _LOGARITHMIC, _LINEAR)
-    moves = jnp.asarray(np.concatenate([np.zeros((size, 1)), lengths, -lengths], axis=1))
+    moves = np.concatenate([np.zeros((size, 1)), lengths, -lengths], axis=1)
+    axes = np.repeat(np.arange(size), moves.shape[1])
+
+    def around(function: Callable[[Array], Array], u: Array, factor: Any) -> Array:
+        return lax.map(lambda m: function(u.at[m[0]].add(factor * m[1])), (axes, moves.ravel()))
 
     def tally(u: Array) -> Array:
         def of_part(part: Sample) -> Array:
@@ -29,22 +47,32 @@ def rescue_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
 
         return surface.stretches.sum(of_part)
 
-    def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        u, before, sweeps = state
+    def hopeless(u: Array) -> Array:
+        """Whether no move helps the first impossible row. This is quick however long the data."""
+        if setup.model.per == "dataset":
+            return jnp.bool(False)
+        first = jnp.argmin(jnp.isfinite(surface.terms(u, problem.sample)))
+        row = jax.tree.map(lambda column: column[first][None], problem.sample)
+        return ~jnp.isfinite(around(lambda u: surface.terms(u, row), u, 1.0)).any()
 
-        def best_move(j: Array) -> tuple[Array, Array]:
-            impossible, value = lax.map(lambda move: tally(u.at[j].add(move)), moves[j]).T
-            best = jnp.argmax(jnp.where(impossible == impossible.min(), value, -jnp.inf))
-            return moves[j, best], jnp.stack([impossible[best], value[best]])
+    def sweep(state: _State) -> _State:
+        factor = 2.0 ** (state.sweeps * _GOLDEN % 1)
+        impossible, value = around(tally, state.u, factor).T
+        best = jnp.argmax(jnp.where(impossible == impossible.min(), value, -jnp.inf))
+        u = state.u.at[jnp.asarray(axes)[best]].add(factor * jnp.asarray(moves).ravel()[best])
+        patience = jnp.where(impossible[best] < state.impossible, _PATIENCE, state.patience - 1)
+        return _State(u, impossible[best], state.sweeps + 1, jnp.where(hopeless(u), 0, patience))
 
-        found, tallies = lax.map(best_move, jnp.arange(size))
-        impossible, value = tallies.T
-        j = jnp.argmax(jnp.where(impossible == impossible.min(), value, -jnp.inf))
-        progress = impossible[j] < before
-        return u.at[j].add(found[j]), impossible[j], jnp.where(progress, sweeps + 1, _MOST_SWEEPS)
+    def unfinished(state: _State) -> Array:
+        return (state.impossible > 0) & (state.patience > 0) & (state.sweeps < _MOST_SWEEPS)
 
-    state = (outcome.u, jnp.asarray(jnp.inf), jnp.int32(0))
-    u, impossible, _ = lax.while_loop(lambda s: (s[1] > 0) & (s[2] < _MOST_SWEEPS), sweep, state)
-    found = impossible == 0
-    outcome = outcome.updated(u=u, origin=u, pending=jnp.where(found, Stage.CAREFUL, Stage.DONE))
+    # If no row is possible the start is at fault, and must move before a bad row can be told.
+    somewhere = jnp.isfinite(surface.terms(outcome.u, problem.sample)).any()
+    patience = jnp.where(somewhere & hopeless(outcome.u), 0, _PATIENCE)
+    state = lax.while_loop(
+        unfinished, sweep, _State(outcome.u, jnp.asarray(jnp.inf), jnp.zeros(()), patience)
+    )
+    found = state.impossible == 0
+    pending = jnp.where(found, Stage.CAREFUL, Stage.DONE)
+    outcome = outcome.updated(u=state.u, origin=state.u, pending=pending)
     return outcome.judged(layout, jnp.where(found, Cause.STUCK, Cause.OUTSIDE))
