@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxest.fitting.status import Cause
 from jaxest.inference.constrained import WIDTHS_IN_A_STEP, Constrained, Spot
+from jaxest.inference.fitted import height_tolerance
 
 
 class End(IntEnum):
@@ -34,8 +35,6 @@ _NEAR, _SLOW_GROWTH, _FAST_GROWTH = 10.0, 1.4, 4.0
 # A profile has levelled off when a fourfold step adds less than these shares of the deviance so
 # far and of what the cutoff still lacks. It is open if that happens twice, this far out.
 _OF_DEVIANCE, _OF_REMAINDER, _FAR = 1e-2, 1e-3, 1e3
-# A gain above this is a better maximum. Out at a limit, rounding is far larger.
-_GAIN, _GAIN_AT_A_LIMIT = 1e-4, 1e-2
 # How far a profile with no drop at all is followed, where the fit ran off and where it is a ridge.
 _FAR_AT_A_LIMIT, _FAR_ON_A_RIDGE = 1e2, 1e5
 # A penalty that has not led to the end in this many rounds is too wide for the profile's shape.
@@ -74,8 +73,7 @@ class Search:
         self.bracketed, self.retrying = np.zeros((2, count), bool)
         self.levelled, self.splits, self.moved_last = np.zeros((3, count), int)
         self.misses = np.zeros((count, 2))  # of the inner and outer roots, as Illinois scales them
-        at_limit = refit.fitted.outcome.causes[which].max(axis=1) == Cause.RISING
-        self.gain = np.where(at_limit, _GAIN_AT_A_LIMIT, _GAIN) + 1e-13 * np.abs(self.top)
+        self.gain = height_tolerance(self.top, refit.fitted.outcome.causes[which])
 
     @np.errstate(all="ignore")
     def run(self) -> "Search":

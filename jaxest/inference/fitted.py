@@ -21,6 +21,10 @@ from jaxest.fitting.status import Cause
 from jaxest.models import Array, Layout, Model, Sample, overlay
 from jaxest.models.arrays import namespace
 
+# Log-likelihoods closer than this are equal. Out at a limit, such as a negative binomial's size of
+# 1e8, rounding is far larger.
+_SAME_HEIGHT, _SAME_HEIGHT_AT_A_LIMIT = 1e-4, 5e-3
+
 
 class Part(NamedTuple):
     """Datasets of one shape: number `indices[i]` is `read(items[i], shared)`.
@@ -152,6 +156,13 @@ def placed(whole: Array, part: Array, where: np.ndarray) -> Array:
 def has_height(causes: Array) -> Array:
     """Whether fits with these causes [..., m] are at their supremum, be it only in a limit."""
     return causes.max(axis=-1) <= int(Cause.RISING)
+
+
+def height_tolerance(loglik: Array, causes: Array) -> Array:
+    """How far the log-likelihoods of fits with these causes [..., m] may be from the supremum."""
+    at_limit = causes.max(axis=-1) == int(Cause.RISING)
+    own = namespace(causes).where(at_limit, _SAME_HEIGHT_AT_A_LIMIT, _SAME_HEIGHT)
+    return own + 1e-13 * abs(loglik)
 
 
 def restart(layout: Layout, outcome: Outcome) -> Array:

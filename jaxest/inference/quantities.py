@@ -132,6 +132,9 @@ def _traced(layout: Layout, of: Callable[[Params], Any]) -> Quantity:
     def flat(values: Array) -> Array:
         nonlocal keyed
         params = layout.unflatten(values)
+        # A fixed parameter may sit where the slope is infinite, and counts for nothing.
+        fixed = (name for name in params if layout.held[layout.positions(name)].all())
+        params |= {name: jax.lax.stop_gradient(params[name]) for name in fixed}
         with explained("the function given as of=", "of(p)", params):
             result = of(params)
             keyed = isinstance(result, Mapping)

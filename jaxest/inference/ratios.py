@@ -9,19 +9,16 @@ import numpy as np
 
 from jaxest.errors import FitWarning, ModelError
 from jaxest.fitting import Fit
+from jaxest.fitting.problem import Outcome
 from jaxest.fitting.status import Status
-from jaxest.inference.fitted import Fitted, has_height
+from jaxest.inference.fitted import Fitted, has_height, height_tolerance
 from jaxest.inference.hypotheses import HypothesisTest, Remark, conclude, on_edge, worst
 from jaxest.inference.nesting import nesting_remark
-from jaxest.inference.resampling import MANY_FAILURES, Simulation, read_request
+from jaxest.inference.resampling import MANY_FAILURES, Refits, Simulation, read_request
 from jaxest.inference.sameness import differing
 from jaxest.models import Array
 from jaxest.models.arrays import is_traced
 from jaxest.tables import list_names
-
-# Statistics that differ by less than this are equal. At an edge or a limit the log-likelihood is
-# only approached, to about a hundredth of it.
-_TIE = 1e-4
 
 
 def lr_test(
@@ -81,7 +78,7 @@ def lr_test(
         (bool(boundary), Remark.BOUNDARY),
         (~regular[0], Remark.NULL_IRREGULAR),
         (~regular[1] & (location != int(Remark.BOUNDARY)), Remark.FIT_IRREGULAR),
-        (statistic < -_slack(null.outcome.loglik), Remark.LOWER),
+        (statistic < -_slack(null.outcome, full.outcome), Remark.LOWER),
         (~null.has_height, Remark.NULL_FAILED),
         (~full.has_height, Remark.FIT_FAILED),
         (differ, Remark.DIFFERENT_DATA),
@@ -97,8 +94,9 @@ def lr_test(
     return _calibrated(test, Simulation.of(null_fit, seed, design, settings), replicates)
 
 
-def _slack(loglik: Array) -> Array:
-    return _TIE + 1e-13 * abs(loglik)
+def _slack(*fits: Outcome | Refits) -> Array:
+    """By how much a statistic can be off."""
+    return sum(height_tolerance(fit.loglik, fit.causes) for fit in fits)
 
 
 def _require_nested(null: Fitted, full: Fitted) -> None:
@@ -116,12 +114,15 @@ def _require_nested(null: Fitted, full: Fitted) -> None:
 
 def _calibrated(test: HypothesisTest, simulation: Simulation, replicates: int) -> HypothesisTest:
     null, full = (simulation.refits(fit, replicates) for fit in (simulation.fit, test.fit))
-    drawn, slack = 2 * (full.loglik - null.loglik), _slack(null.loglik)
+    drawn, slack = 2 * (full.loglik - null.loglik), _slack(null, full)
     usable = has_height(null.causes) & has_height(full.causes) & (drawn > -slack)
+    observed = test.statistic - _slack(simulation.fit.outcome, test.fit.outcome)
     used, failed = int(usable.sum()), int((~usable).sum())
     # The data counts as one more draw from the null, so that the test never exceeds its level.
     pvalue = (
-        (1 + np.sum(usable & (drawn > test.statistic - slack))) / (1 + used) if used else np.nan
+        (1 + np.sum(usable & (np.maximum(drawn, 0) >= observed - slack))) / (1 + used)
+        if used
+        else np.nan
     )
     if failed > MANY_FAILURES * replicates:
         warnings.warn(

@@ -80,11 +80,10 @@ def test_a_group_whose_data_differs_is_singled_out():
 
 
 def test_shared_covariates_are_not_copied_and_reach_the_refits():
-    y = np.stack([COUNTS["y"], np.where(COUNTS["x"]["<b>"] == 1, 0, COUNTS["y"])])
+    y = np.stack([COUNTS["y"], COUNTS["y"][::-1]])
     fits = je.fit_many(POISSON, {"y": y}, design={"x": COUNTS["x"]})
     assert [list(group.sample.columns) for group in fits.source.groups] == [["y"]]
     found = je.profile(fits, "beta[<b>]")
-    assert found.ends.tolist() == [["closed", "closed"], ["open", "closed"]]
     for i in range(2):
-        alone = je.profile(zoo.quietly(je.fit, POISSON, COUNTS | {"y": y[i]}), "beta[2]")
+        alone = je.profile(je.fit(POISSON, COUNTS | {"y": y[i]}), "beta[2]")
         assert_allclose(found.interval[i], alone.interval, rtol=1e-6)

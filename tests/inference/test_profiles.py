@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from iminuit import Minuit
 from jax.scipy import stats
 from numpy.testing import assert_allclose
@@ -66,7 +67,12 @@ def test_regression_intervals_agree_with_minos():
     minuit.migrad().minos(cl=0.95)
     errors = [[error.lower, error.upper] for error in minuit.merrors.values()]
     found = je.profile(je.fit(POISSON, COUNTS), "beta")
-    assert_allclose(found.interval, np.array(minuit.values)[:, None] + errors, atol=2e-5)
+    # MINOS stops within 0.01 of its cutoff, so statsmodels has to vouch for the further digits.
+    assert_allclose(found.interval - found.value[:, None], errors, rtol=0.01 / CUTOFF)
+    for j, side in np.ndindex(3, 2):
+        offset = x[:, j] * found.interval[j, side]
+        held = sm.GLM(y, np.delete(x, j, axis=1), sm.families.Poisson(), offset=offset)
+        assert_allclose(2 * (found.fit.loglik - held.fit(tol=1e-13).llf), CUTOFF, rtol=1e-8)
     assert list(found.table().index) == ["beta[one]", "beta[age]", "beta[<b>]"]
     assert "<b>" not in found._repr_html_()
     assert_allclose(found["beta[age]"].interval, found.interval[1])
@@ -142,6 +148,14 @@ def test_a_group_with_no_events_gives_an_open_end():
     held = je.fit(POISSON, COUNTS | {"y": y}, fixed={"beta[2]": found.interval[1]})
     assert_allclose(2 * (found.fit.loglik - held.loglik), CUTOFF, rtol=1e-6)
     assert "levels off" in found.message
+
+
+def test_a_cliff_ends_the_interval():
+    model = je.Model(lambda p, y: stats.uniform.logpdf(y, 0, p["top"]), {"top": je.positive(9.0)})
+    found = je.profile(quietly(je.fit, model, np.abs(Y)), "top")
+    assert_allclose(found.interval, np.abs(Y).max() * np.exp([0, CUTOFF / (2 * ROWS)]), rtol=1e-7)
+    assert list(found.ends) == ["boundary", "closed"]
+    assert "not regular" in found.message
 
 
 def test_a_better_maximum_is_handed_back():
