@@ -89,7 +89,7 @@ def read_point(
     require_float64()
     layout_of(model)
     design = make_design(n, design, settings)
-    labels = _labels(model, design) if design.column_labels else None
+    labels = labels_for(model, design)
     layout = layout_of(model, known, labels)
     values, _ = read_values(
         model, params, what="params", complete=True, allow_edge=True, labels=labels
@@ -103,11 +103,13 @@ def read_point(
     return layout, values, design
 
 
-def _labels(model: Model, design: Design) -> dict[str, Any]:
+def labels_for(model: Model, design: Design, source: Any = None) -> dict[str, Any]:
     """The labels that parameters take from the covariates that they multiply."""
+    if not design.column_labels:
+        return {}
     params = layout_of(model).unflatten(default_values(model))
-    drawn = jax.eval_shape(lambda: draw_dataset(model, jax.random.key(0), params, design))
+    drawn = jax.eval_shape(lambda: draw_dataset(model, jax.random.key(0), params, design, source))
     if not isinstance(drawn, dict):
         return {}
-    source = Source({name: np.zeros(a.shape, a.dtype) for name, a in drawn.items()}, design)
-    return reading_of(model, source).labels(model, design.column_labels)
+    blank = Source({name: np.zeros(a.shape, a.dtype) for name, a in drawn.items()}, design)
+    return reading_of(model, blank).labels(model, design.column_labels)

@@ -16,6 +16,7 @@ from jaxest.information.assessment import Assessment, assess, read_point
 from jaxest.information.averages import (
     Expected,
     eliminated,
+    held_still,
     mean_and_error,
     on_host_or_traced,
     root_of,
@@ -32,6 +33,8 @@ from jaxest.tables import Matrix
 _ORTHOGONAL = 1e-6
 # Stands for the scale of a coordinate with no information, so that any slope in it counts.
 _NO_SCALE = 1e-100
+# The relative rounding error of a long sum.
+_SUM_ROUNDING = 4e-15
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +147,10 @@ def _sandwiched(
     lever = jacobian @ (_inverse if xp is np else _differentiable_inverse)(information)
     bound = lever @ jacobian.T
     mcse = mean_and_error(lever @ groups @ lever.T, expected.exact)[1]
+    if not expected.exact:
+        # Nearly collinear parameters magnify the rounding of sums that have no other noise.
+        magnified = xp.where(flat.kept, xp.diagonal(expected.sums.outer.sum(0)) / flat.pivots, 0.0)
+        mcse = xp.maximum(mcse, held_still(_SUM_ROUNDING * magnified.max() * xp.abs(bound)))
 
     scale = xp.maximum(xp.sqrt(xp.abs(xp.diagonal(information))), _NO_SCALE)
     lengths = xp.linalg.norm(jacobian / scale, axis=1)[:, None]

@@ -66,6 +66,14 @@ def test_logit_with_a_fixed_design_takes_its_labels():
     assert_within_error(bound, np.linalg.inv(zoo.logit_information(X, BETA)))
 
 
+def test_the_error_covers_the_rounding_of_nearly_collinear_covariates():
+    x = np.column_stack([np.ones(25), 1e5 + X[:, 1]])
+    beta = np.array([BETA[0] - 1e5 * BETA[1], BETA[1]])
+    bound = je.crb(LOGIT, {"beta": beta}, design={"x": x})
+    exact = np.linalg.inv(zoo.logit_information(X, BETA))[1, 1]
+    assert abs(bound[1, 1] - exact) < 4.5 * bound.mcse[1, 1] < 1e-3 * exact
+
+
 def test_a_sinusoid_s_frequency_in_complex_noise():
     def signal(p, t):
         return jnp.exp(1j * (p["frequency"] * t + p["phase"]))

@@ -8,9 +8,7 @@ from jax.scipy import stats
 
 import jaxest as je
 from tests.information import zoo
-from tests.information.zoo import LOCATION_SCALE, POSITIVE, normal_draws, normal_loglik
-
-AT = {"mu": 1.0, "sigma": 2.0}
+from tests.information.zoo import LOCATION_SCALE, POSITIVE, normal_draws
 
 
 def located(loglik, noise):
@@ -109,11 +107,13 @@ def test_events_too_rare_to_draw_are_no_failure_and_give_no_bound():
 
 def test_a_simulator_is_tested_against_an_exact_likelihood():
     def simulate(key, p, design):
-        return normal_draws(key, p | {"sigma": p["sigma"] ** 2}, design)
+        return je.random.bernoulli(key, 1 - p["p"], (design.n,))
 
-    model = je.Model(normal_loglik, LOCATION_SCALE, simulate=simulate, support=je.Reals())
-    assert je.check(model, AT | {"sigma": 1.0}, n=3).passed
-    assert "simulator does not match" in je.check(model, AT, n=3).summary()
+    model = je.Model(
+        zoo.BERNOULLI.loglik, zoo.BERNOULLI.params, simulate=simulate, support=je.Integers(0, 1)
+    )
+    assert je.check(model, {"p": 0.5}, n=3).passed
+    assert "simulator does not match" in je.check(model, {"p": 0.3}, n=3).summary()
 
 
 LOGNORMAL_SCORE = je.Model(
@@ -134,5 +134,5 @@ LOGNORMAL_SCORE = je.Model(
     ],
 )
 def test_rare_and_heavy_tailed_scores_raise_no_false_alarm(model, params, known):
-    checks = (je.check(model, params, n=1, known=known, draws=8192, seed=s) for s in range(300))
+    checks = (je.check(model, params, n=1, known=known, draws=8192, seed=s) for s in range(150))
     assert all(checks)

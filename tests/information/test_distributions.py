@@ -39,12 +39,11 @@ def test_a_vector_response_is_simulated():
     zoo.assert_within_error(je.crb(model, {"mu": np.ones(2)}, n=8), np.eye(2) / 2)
 
 
-def test_a_support_that_moves_is_seen():
-    model = je.Model.from_distribution(
-        lambda p, obs: dist.Uniform(0, p["theta"]), zoo.UNIFORM.params
-    )
-    with pytest.raises(je.ModelError, match="support depends"):
-        je.crb(model, {"theta": 2.0}, n=5)
+def test_ends_that_move_are_read_from_the_distribution():
+    model = je.Model.from_distribution(lambda p, _: dist.Uniform(0, p["theta"]), zoo.UNIFORM.params)
+    support = model.support({"theta": 2.0}, {})
+    assert (support.low, support.high, support.whole) == (0, 2, False)
+    assert je.loglik(model, {"theta": 2.0}, [2.5]) == -np.inf
 
 
 def test_mistakes_are_named():

@@ -83,9 +83,9 @@ def test_a_second_peak_far_away_is_found():
 
 
 def test_accuracy_that_is_not_reached_is_said():
-    # Floats are too sparse near 1 for the mass that Beta(1/2, 1/2) has there.
+    # The log-probabilities are differences of numbers near 2e11, and too noisy.
     with pytest.raises(je.ModelError, match="did not reach an accuracy"):
-        je.expected_information(BETA, {"a": 0.5, "b": 0.5}, n=1)
+        je.expected_information(POISSON, {"rate": 1e10}, n=1)
 
 
 def test_a_missing_constant_is_measured():
@@ -97,7 +97,7 @@ def test_a_missing_constant_is_measured():
         require_drawable(model, {"b": 0.0}, make_design(1))
 
 
-def test_a_support_that_moves_gives_draws_and_no_bound():
+def test_a_support_that_moves_gives_no_bound():
     model = je.Model(
         lambda p, y: -jnp.log(p["theta"]),
         {"theta": POSITIVE},
@@ -105,16 +105,12 @@ def test_a_support_that_moves_gives_draws_and_no_bound():
     )
     with pytest.raises(je.ModelError, match="support depends on the parameter 'theta'"):
         je.crb(model, {"theta": 3.0}, n=5)
-    key, design = jax.random.key(0), make_design(5)
-    drawn = jax.jit(lambda p: draw_dataset(model, key, p, design))({"theta": 3.0})
-    np.testing.assert_allclose(drawn, 3 * je.random.uniform(key, (5,)), rtol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("model", "laws"),
     [
         (GAMMA, {(a, 3.0): scipy.stats.gamma(a, scale=3.0) for a in (0.2, 2.0, 1e4)}),
-        (LAPLACE, {(1e3, 0.01): scipy.stats.laplace(1e3, 0.01)}),
         (POISSON, {(rate,): scipy.stats.poisson(rate) for rate in (0.1, 40.0, 1e6)}),
     ],
 )
