@@ -26,6 +26,7 @@ _CPU_BLOCK_LIMIT = 4096
 _UNEVEN_BLOCK = 8
 # An upper estimate of how many arrays as large as the largest are alive at once.
 _ARRAYS_ALIVE = 24
+_SURELY_FITS = 2**30
 _DEVICE_CHUNK_LIMIT = 2**18
 # Device chunks come in powers of this, so that few batch sizes compile anything new.
 _DEVICE_CHUNK_RATIO = 4
@@ -159,6 +160,8 @@ def _power_of_two(limit: int) -> int:
 
 def require_memory(needed: float, what: str, remedy: str) -> None:
     """Refuse a job at once if it needs more bytes than the device or the machine has."""
+    if needed < _SURELY_FITS:
+        return
     hardware = _chosen.get()[0] or default_hardware()
     limit = hardware.memory * 2 if hardware.memory else _host_memory()
     if needed > limit:

@@ -16,7 +16,7 @@ from jaxest.errors import ModelError
 from jaxest.estimators.protocol import Estimator, MakeTrial, Runner, has_nan
 from jaxest.estimators.readings import Estimate, Readings, read
 from jaxest.estimators.task import Task, Trial
-from jaxest.fitting.calls import _covariance, _read_values, _require_rows
+from jaxest.fitting.arguments import covariance_kind, read_start, require_row_scores
 from jaxest.fitting.problem import TOLERANCE, Method, Outcome, Problem
 from jaxest.fitting.solver import BatchFitter, Fitter, fitter_for
 from jaxest.fitting.status import StatusCode
@@ -58,7 +58,7 @@ class MLE(Estimator):
     @cached_property
     def method(self) -> Method:
         """How the solver is to fit."""
-        cov = _covariance(self.cov, self.cluster)
+        cov = covariance_kind(self.cov, self.cluster)
         return Method(self.optimizer, cov, self.starts, self.max_steps, self.tol)
 
     @cached_property
@@ -114,7 +114,7 @@ class MLE(Estimator):
         """The entries [m] that the options give, and the masks of the started and the fixed."""
         labels = {b.name: b.labels[0] for b in task.layout.blocks if b.labels and len(b.shape) == 1}
         start = None if isinstance(self.start, str) else self.start
-        layout, values, started = _read_values(task.model, start, self.fixed, labels, None)
+        layout, values, started = read_start(task.model, start, self.fixed, labels, None)
         if (both := layout.held & task.layout.held).any():
             names = list_names(layout.names.take(np.flatnonzero(both)))
             raise ModelError(f"{names} is both known and fixed. Leave it out of one.")
@@ -133,7 +133,7 @@ class MLE(Estimator):
             values = jnp.where(fixed, values, trial.truth)
         values = jnp.where(task.layout.held, trial.values, values)
         intake = take_one(task.model, trial.data, weights=self.weights, cluster=self.cluster)
-        _require_rows(self.method, intake)
+        require_row_scores(self.method, intake)
         if isinstance(trial.data, Mapping):
             # The solver finds NaN in the columns that it is given, and takes NaN values likewise.
             unread = [c for name, c in trial.data.items() if name not in intake.sample.columns]

@@ -2,9 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,17 +10,16 @@ import numpy as np
 
 from jaxest.engine.batches import Batched
 from jaxest.engine.compiling import is_tracing, kept
-from jaxest.engine.intake import Batch, Group, Intake, take_many, take_one
-from jaxest.errors import DataError, FitWarning, ModelError, require_float64
+from jaxest.engine.intake import Batch, Group, take_many, take_one
+from jaxest.engine.intake.padding import padded
+from jaxest.errors import DataError, FitWarning, require_float64
+from jaxest.fitting.arguments import Values, covariance_kind, read_start, require_row_scores
 from jaxest.fitting.problem import TOLERANCE, Method, Outcome, Problem, Setup
 from jaxest.fitting.results import Fit
 from jaxest.fitting.solver import BatchFitter, Fitter, fitter_for
 from jaxest.fitting.starts import starting_values
 from jaxest.fitting.status import Status
-from jaxest.models import Array, Layout, Model, Sample, layout_of, overlay, read_values
-from jaxest.models.arrays import namespace
-
-Values = Mapping[str, Any] | None
+from jaxest.models import Array, Model, Sample, overlay
 
 
 def fit(
@@ -64,15 +61,20 @@ def fit(
         FitWarning: Once, if the status is not "converged".
     """
     require_float64()
-    method = Method(optimizer, _covariance(cov, cluster), starts, max_steps, tol, missing)
+    method = Method(optimizer, covariance_kind(cov, cluster), starts, max_steps, tol, missing)
     intake = take_one(model, data, weights=weights, cluster=cluster, missing=missing)
-    _require_rows(method, intake)
+    require_row_scores(method, intake)
     clusters = intake.sample.clusters
     if isinstance(clusters, np.ndarray) and not clusters.any():
         raise DataError("cluster= puts every row in one cluster. The sandwich needs many.")
-    layout, values, given = _read_values(model, start, fixed, intake.labels, None)
-    outcome = fitter_for(model, layout, given, method).solve(Problem(intake.sample, values))
-    source = replace(intake, sample=None, nobs=None) if is_tracing() else intake  # type: ignore[arg-type]
+    layout, values, given = read_start(model, start, fixed, intake.labels, None)
+    sample, source = intake.sample, intake
+    if is_tracing():
+        # The fit's static part must hold no traced value.
+        source = replace(intake, sample=Sample(()), nobs=None)
+    elif model.per == "observation" and model.start is None and method.cov != "expected":
+        sample = padded(sample)
+    outcome = fitter_for(model, layout, given, method).solve(Problem(sample, values))
     result = Fit(outcome, intake.nobs, values, intake.sample, model, layout, method, source)
     if is_tracing():
         return result
@@ -110,12 +112,20 @@ def fit_many(
         design: Covariates that all datasets share, as a dict or frame.
     """
     require_float64()
-    method = Method(optimizer, _covariance(cov, cluster), starts, max_steps, tol, missing)
+    method = Method(optimizer, covariance_kind(cov, cluster), starts, max_steps, tol, missing)
     batch = take_many(
-        model, data, by=by, design=design, weights=weights, cluster=cluster, missing=missing
+        model,
+        data,
+        by=by,
+        design=design,
+        weights=weights,
+        cluster=cluster,
+        missing=missing,
+        # A simulator may use the number of rows.
+        pad=method.cov != "expected",
     )
-    _require_rows(method, batch)
-    layout, values, given = _read_values(model, start, fixed, batch.labels, batch.count)
+    require_row_scores(method, batch)
+    layout, values, given = read_start(model, start, fixed, batch.labels, batch.count)
     outcomes = fit_batch(fitter_for(model, layout, given, method), batch, values)
     return Fit(outcomes, batch.nobs, values, None, model, layout, method, batch)
 
@@ -124,8 +134,7 @@ def fit_batch(fitter: Fitter, batch: Batch, values: Array) -> Outcome:
     """The outcome for each dataset, from its entries to start from or hold, [count, m]."""
     groups, setup = batch.groups, fitter.setup
     if len(groups) == 1 and len(groups[0].indices) == batch.count and not batch.problems:
-        if np.all(np.diff(groups[0].indices) == 1):
-            return _fit_group(fitter, groups[0], values, batch.shared)
+        return _fit_group(fitter, groups[0], values, batch.shared)
     outcomes, good = Outcome.blank(setup.layout, (batch.count,)), np.ones(batch.count, bool)
     good[list(batch.problems)] = False
     for group in groups:
@@ -137,8 +146,8 @@ def fit_batch(fitter: Fitter, batch: Batch, values: Array) -> Outcome:
 
 
 def _fit_group(fitter: Fitter, group: Group, values: Array, shared: dict[Any, Array]) -> Outcome:
-    setup, padded = fitter.setup, jax.tree.leaves(group.sample)[0].shape[1]
-    if setup.model.start is not None and np.any(group.lengths != padded):
+    setup, width = fitter.setup, jax.tree.leaves(group.sample)[0].shape[1]
+    if setup.model.start is not None and np.any(group.lengths != width):
         # The start function must not see padding, so it runs on its own, once for each length.
         values = np.array(values)
         for length in np.unique(group.lengths):
@@ -163,32 +172,3 @@ def _batch_fitter(fitter: Fitter) -> BatchFitter:
         return Problem(sample._replace(columns=overlay(sample.columns, shared)), values)
 
     return BatchFitter(fitter, problem)
-
-
-def _covariance(cov: str | None, cluster: Any) -> str:
-    if cluster is None:
-        return "observed" if cov is None else cov
-    if cov not in (None, "sandwich"):
-        raise ModelError(f"cluster= needs the sandwich, not cov={cov!r}. Leave cov out.")
-    return "sandwich"
-
-
-def _require_rows(method: Method, source: Intake | Batch) -> None:
-    if source.summed and method.cov in ("opg", "sandwich"):
-        raise ModelError(
-            f'cov="{method.cov}" needs a score for each row, but the log-likelihood returns only '
-            "the sum of the rows. Return the terms instead."
-        )
-
-
-def _read_values(
-    model: Model, start: Values, fixed: Values, labels: Any, count: int | None
-) -> tuple[Layout, Array, tuple[bool, ...]]:
-    """The layout, the entries to start from or hold, and which starts were given."""
-    read = partial(read_values, model, complete=False, batch=count, labels=labels)
-    values, given = read(start, what="start", allow_edge=False)
-    if fixed is None:
-        return layout_of(model, labels=labels), values, tuple(given.tolist())
-    held_values, held = read(fixed, what="fixed", allow_edge=True)
-    values = namespace(values, held_values).where(given & ~held, values, held_values)
-    return layout_of(model, held, labels), values, tuple(given.tolist())

@@ -50,7 +50,10 @@ def covariance(setup: Setup, problem: Problem, u: Array, root: Array) -> Array:
     else:
         scores = weighted(row_scores(model, parameters, origin, sample.columns), sample)
         sums = jax.ops.segment_sum(scores, sample.clusters, sample.rows)
-        inner = sums.T @ sums
+        # The scores of a lone cluster sum to zero, which says nothing of their variance.
+        counted = weighted(jnp.ones(sample.rows), sample) > 0
+        several = jnp.any(counted & (sample.clusters != sample.clusters[jnp.argmax(counted)]))
+        inner = jnp.where(several, sums.T @ sums, jnp.nan)
     used = jnp.any(root != 0, axis=0)
     if kind == "sandwich":
         result = moves @ jnp.where(used & used[:, None], inner, 0.0) @ moves.T

@@ -1,15 +1,18 @@
 """What the solver is given, and what it gives back."""
 
+import math
 import numbers
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
+from jaxest.engine.compiling import kept
 from jaxest.errors import ModelError
-from jaxest.fitting.status import STATUS_OF, Cause
+from jaxest.fitting.status import STATUS_OF, Cause, Status
 from jaxest.models import Array, Layout, Model, Sample
 from jaxest.tables import suggest
 
@@ -116,23 +119,27 @@ class Outcome(NamedTuple):
     @classmethod
     def blank(cls, layout: Layout, leading: tuple[int, ...] = ()) -> "Outcome":
         """Outcomes in NumPy for datasets that could not be read."""
-        m, k = len(layout.names), len(layout.free_names)
-
-        def full(fill: Any, dtype: Any, *shape: int) -> np.ndarray:
-            return np.full(leading + shape, fill, dtype)
-
+        fills = {"status": Status.INVALID, "causes": Cause.MISSING}
         return cls(
-            values=full(np.nan, float, m),
-            cov=full(np.nan, float, m, m),
-            loglik=full(np.nan, float),
-            steps=full(0, np.int32),
-            status=full(STATUS_OF[Cause.MISSING], np.int8),
-            causes=full(Cause.MISSING, np.int8, m),
-            u=full(np.nan, float, k),
-            origin=full(np.nan, float, k),
-            pending=full(Stage.DONE, np.int8),
-            searched=full(False, bool),
-            rivals=full(0, np.int32),
+            *(
+                np.full(leading + shape, fills.get(name, np.nan if dtype is float else 0), dtype)
+                for name, (shape, dtype, _) in zip(cls._fields, _forms(layout), strict=True)
+            )
+        )
+
+    def packed(self) -> Array:
+        """One fit's fields as a single vector, which is quicker to compile and to hand back."""
+        return jnp.concatenate([jnp.ravel(field).astype(float) for field in self])
+
+    @classmethod
+    def unpacked(cls, layout: Layout, vectors: Array) -> "Outcome":
+        """The outcomes that were `packed` into [..., size]."""
+        leading = vectors.shape[:-1]
+        return cls(
+            *(
+                vectors[..., place].reshape(leading + shape).astype(dtype, copy=False)
+                for shape, dtype, place in _forms(layout)
+            )
         )
 
     def updated(self, **changes: Any) -> "Outcome":
@@ -159,3 +166,24 @@ class Outcome(NamedTuple):
             values=jnp.where(invalid, jnp.nan, self.values),
             loglik=jnp.where(invalid, jnp.nan, self.loglik),
         )
+
+
+@kept
+def _forms(layout: Layout) -> list[tuple[tuple[int, ...], Any, slice]]:
+    """Each field's shape, type and place in a packed outcome."""
+    m, k = len(layout.names), len(layout.free_names)
+    forms = Outcome(
+        values=((m,), float),
+        cov=((m, m), float),
+        loglik=((), float),
+        steps=((), np.int32),
+        status=((), np.int8),
+        causes=((m,), np.int8),
+        u=((k,), float),
+        origin=((k,), float),
+        pending=((), np.int8),
+        searched=((), bool),
+        rivals=((), np.int32),
+    )
+    stops = np.cumsum([0, *(math.prod(shape) for shape, _ in forms)]).tolist()
+    return [(*form, slice(*ends)) for form, ends in zip(forms, pairwise(stops), strict=True)]

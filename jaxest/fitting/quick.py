@@ -81,8 +81,7 @@ def _ascend(
         limit = min(method.step_limit, _MOST_STEPS)
         point, steps = climb(objective.derivatives, u, bounded, tolerance=method.tol, limit=limit)
         return point, steps, (steps >= method.step_limit) & jnp.isfinite(point.value)
-    nobs = jnp.asarray(sample.rows if sample.weights is None else sample.weights.sum(), float)
-    u, steps, stopped = descend(method.optimizer, objective, u, nobs, method.step_limit)
+    u, steps, stopped = descend(method.optimizer, objective, u, sample.nobs, method.step_limit)
     limit = jnp.where(stopped, _MOST_STEPS, 0)
     point, more = climb(objective.derivatives, u, bounded, tolerance=method.tol, limit=limit)
     return point, steps + more, ~stopped

@@ -4,6 +4,7 @@ Every dataset takes the fast pass. Those that it leaves pending take later passe
 when one first needs it. All three ways run the same passes, so they reach the same verdict.
 """
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,7 +23,7 @@ from jaxest.fitting.quick import quick_pass
 from jaxest.fitting.rescue import rescue_pass
 from jaxest.fitting.search import search_pass
 from jaxest.fitting.starts import best_of
-from jaxest.models import Layout, Model
+from jaxest.models import Array, Layout, Model
 
 _LATER_PASSES = {Stage.RESCUE: rescue_pass, Stage.CAREFUL: careful_pass, Stage.SEARCH: search_pass}
 # The solver holds about this many k x k matrices at once.
@@ -38,11 +39,22 @@ class Fitter:
             8.0 * _MATRICES * size**2, f"the Hessian of {size:,} parameters", "Fit fewer of them."
         )
         self.setup = setup
-        self.later = {stage: partial(run, setup) for stage, run in _LATER_PASSES.items()}
-        self._quick = compiled(partial(quick_pass, setup))
-        self._later = {stage: compiled(run) for stage, run in self.later.items()}
+        self._quick = compiled(self.quick)
+        self._later = {stage: compiled(partial(self.later, stage)) for stage in _LATER_PASSES}
         self._each_start = BatchFitter(self, lambda _, problem: problem)
         self._traced = jax.jit(self._solve_traced)
+
+    def quick(self, problem: Problem, start: Array | None = None) -> Array:
+        """The fast pass, with its outcome packed."""
+        return quick_pass(self.setup, problem, start).packed()
+
+    def later(self, stage: Stage, packed: Array, problem: Problem) -> Array:
+        """A later pass, from one packed outcome to the next."""
+        return _LATER_PASSES[stage](self.setup, self.unpacked(packed), problem).packed()
+
+    def unpacked(self, packed: Array) -> Outcome:
+        """The outcomes in packed vectors [..., size]."""
+        return Outcome.unpacked(self.setup.layout, packed)
 
     def solve(self, problem: Problem) -> Outcome:
         """The outcome in NumPy, or in JAX inside a transformation."""
@@ -50,23 +62,23 @@ class Fitter:
             return self._traced(problem)
         if self.setup.method.starts > 1:
             return Outcome(*(array[0] for array in self._each_start(np.zeros(1), problem)))
-        outcome = Outcome(*map(np.asarray, self._quick(problem)))
-        while outcome.pending:
-            run = self._later[Stage(int(outcome.pending))]
-            outcome = Outcome(*map(np.asarray, run(outcome, problem)))
+        packed = np.asarray(self._quick(problem))
+        while (outcome := self.unpacked(packed)).pending:
+            packed = np.asarray(self._later[Stage(int(outcome.pending))](packed, problem))
         return outcome
 
     def _solve_traced(self, problem: Problem) -> Outcome:
-        def next_pass(outcome: Outcome) -> Outcome:
-            for stage, run in self.later.items():
-                outcome = rarely(outcome.pending == stage, run, outcome, problem)
-            return outcome
+        def next_pass(packed: Array) -> Array:
+            for stage in _LATER_PASSES:
+                needed = self.unpacked(packed).pending == stage
+                packed = rarely(needed, partial(self.later, stage), packed, problem)
+            return packed
 
-        def from_start(start: Any) -> Outcome:
-            outcome = quick_pass(self.setup, problem, start)
-            if not self.setup.layout.free_names:
-                return outcome
-            return lax.while_loop(lambda o: o.pending != Stage.DONE, next_pass, outcome)
+        def from_start(start: Array | None) -> Outcome:
+            packed = self.quick(problem, start)
+            if self.setup.layout.free_names:
+                packed = lax.while_loop(lambda p: self.unpacked(p).pending > 0, next_pass, packed)
+            return self.unpacked(packed)
 
         starts = self.setup.method.starts
         return from_start(None) if starts == 1 else best_of(lax.map(from_start, jnp.arange(starts)))
@@ -85,20 +97,18 @@ class BatchFitter:
     """
 
     def __init__(self, fitter: Fitter, make_problem: Callable[..., Problem]) -> None:
-        self._setup = setup = fitter.setup
-
-        def quick(entry: Any, *shared: Any) -> Outcome:
+        def quick(entry: Any, *shared: Any) -> Array:
             item, start = entry
-            return quick_pass(setup, make_problem(item, *shared), start)
+            return fitter.quick(make_problem(item, *shared), start)
 
-        def later(run: Callable[..., Outcome], entry: Any, *shared: Any) -> Outcome:
-            item, outcome = entry
-            return run(outcome, make_problem(item, *shared))
+        def later(stage: Stage, entry: Any, *shared: Any) -> Array:
+            item, packed = entry
+            return fitter.later(stage, packed, make_problem(item, *shared))
 
         self._fitter, self._make_problem = fitter, make_problem
         self._quick = Batched(quick)
         self._later = {
-            stage: Batched(partial(later, run), uneven=True) for stage, run in fitter.later.items()
+            stage: Batched(partial(later, stage), uneven=True) for stage in _LATER_PASSES
         }
 
     def __call__(
@@ -109,7 +119,7 @@ class BatchFitter:
             return jax.vmap(lambda item: self._fitter.solve(self._make_problem(item, *shared)))(
                 items
             )
-        starts = self._setup.method.starts
+        starts = self._fitter.setup.method.starts
         if starts == 1:
             return self._finish(
                 self._quick((items, None), *shared, progress=progress), items, shared
@@ -131,11 +141,10 @@ class BatchFitter:
             progress(count)
         return best_of(outcomes)
 
-    def _finish(self, outcomes: Outcome, items: Any, shared: tuple[Any, ...]) -> Outcome:
-        while outcomes.pending.any():
+    def _finish(self, packed: np.ndarray, items: Any, shared: tuple[Any, ...]) -> Outcome:
+        while (outcomes := self._fitter.unpacked(packed)).pending.any():
             stage = Stage(outcomes.pending[outcomes.pending > 0].min())
             which = np.flatnonzero(outcomes.pending == stage)
-            entries = jax.tree.map(lambda array, which=which: array[which], (items, outcomes))
-            for whole, part in zip(outcomes, self._later[stage](entries, *shared), strict=True):
-                whole[which] = part
+            entries = jax.tree.map(operator.itemgetter(which), (items, packed))
+            packed[which] = self._later[stage](entries, *shared)
         return outcomes

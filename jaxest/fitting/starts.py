@@ -45,7 +45,7 @@ def scattered(
     period = layout.period[layout.free_index]
     scout, _ = climb(objective.derivatives, u, bounded, tolerance=1e-2, limit=_SCOUTING_STEPS)
     # How far one row would let a coordinate move, or how far the scout went.
-    spread = jnp.sqrt(problem.sample.rows / jnp.abs(jnp.diagonal(scout.information)))
+    spread = jnp.sqrt(problem.sample.nobs / jnp.abs(jnp.diagonal(scout.information)))
     spread = jnp.maximum(jnp.where(jnp.isfinite(spread), spread, 1.0), jnp.abs(scout.u - u) / 8)
     spread = jnp.where(bounded, 1.0, spread * 2.0 ** (index // 3 % 3))
     centre = jnp.where((index % 3 == 0) | (bounded & (jnp.abs(scout.u - u) > 10)), u, scout.u)

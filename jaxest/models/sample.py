@@ -24,3 +24,8 @@ class Sample(NamedTuple):
     def rows(self) -> int:
         """The length of axis 0, padding included."""
         return jax.tree.leaves(self.columns)[0].shape[0]
+
+    @property
+    def nobs(self) -> Array:
+        """The number of rows that count, or the sum of their weights."""
+        return self.rows if self.weights is None else self.weights.sum()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,11 +15,15 @@ from jaxest.models.model import Model
 from jaxest.models.parameters import violation
 from jaxest.tables.names import list_names
 
+_defaults: WeakKeyDictionary[Model, Array] = WeakKeyDictionary()
+
 
 def default_values(model: Model) -> np.ndarray:
     """The declared starts as the entries [m]."""
-    starts = {name: parameter.start for name, parameter in model.params.items()}
-    return np.array(layout_of(model).flatten(starts))
+    if model not in _defaults:
+        starts = {name: parameter.start for name, parameter in model.params.items()}
+        _defaults[model] = layout_of(model).flatten(starts)
+    return np.array(_defaults[model])
 
 
 def read_values(

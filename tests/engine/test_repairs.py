@@ -129,7 +129,10 @@ def test_calls_under_a_users_vmap_keep_their_axes(axes, ranks):
 
 @pytest.mark.parametrize("name", repairs.FUNCTIONS)
 def test_jax_still_has_the_names_that_are_recognised(name):
-    found = replacements(getattr(special, name), *[1.0] * (1 if name == "log_ndtr" else 2))
+    found = replacements(
+        getattr(jnp if name == "logaddexp" else special, name),
+        *[1.0] * (1 if name == "log_ndtr" else 2),
+    )
     inlined = all(repairs.INLINED[step][1] in found for step in ("min", "max", "lt"))
     assert repairs.FUNCTIONS[name] in found or (name == "betaln" and inlined)
 

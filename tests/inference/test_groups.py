@@ -7,7 +7,7 @@ from jax.scipy import stats
 from numpy.testing import assert_allclose
 
 import jaxest as je
-from jaxest.engine.intake import groups
+from jaxest.engine.intake import padding
 from tests.inference import zoo
 from tests.inference.zoo import COUNTS, POISSON
 
@@ -26,7 +26,7 @@ NULLS = np.array([0.5, 0.0, -0.5, 0.0, 0.1])
 
 @pytest.fixture(autouse=True)
 def several_padded_lengths(monkeypatch):
-    monkeypatch.setattr(groups, "CHEAP_PADDING", 0)
+    monkeypatch.setattr(padding, "CHEAP_PADDING", 0)
 
 
 def test_one_tidy_frame_has_a_status_for_each_group():

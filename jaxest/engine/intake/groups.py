@@ -4,19 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxest.engine.intake.one import Intake, Labels, Rows, Rules, bad_weights
+from jaxest.engine.intake.padding import padded_lengths, padded_rows
 from jaxest.errors import DataError
 from jaxest.models import frames
 from jaxest.models.arrays import Array
 from jaxest.models.sample import Sample
 from jaxest.models.source import as_data
-
-# Each padded length is compiled on its own.
-MOST_LENGTHS = 5
-# Fitting this many rows of padding takes far less time than compiling another length.
-CHEAP_PADDING = 20_000
 
 
 class Group(NamedTuple):
@@ -119,54 +116,65 @@ def split_long(
     shared: dict[Any, Array],
     rows: Callable[[int], Rows],
     problems: dict[int, str],
+    pad: bool,
 ) -> Batch:
     """Group datasets whose rows lie one after another in `long`; `rows(i)` gives one of them."""
-    count = len(lengths)
-    owner = np.repeat(np.arange(count), lengths)
-    place = np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+    count, bounds = len(lengths), np.concatenate([[0], np.cumsum(lengths)])
+
+    def rows_in_each(flags: np.ndarray) -> np.ndarray:
+        return np.diff(np.searchsorted(np.flatnonzero(flags), bounds))
+
     full = len(next(iter(shared.values()))) if shared else 0
     gone, wrong = _faults(rules, long)
+    place = None
     if shared:
+        place = np.arange(bounds[-1]) - np.repeat(bounds[:-1], lengths)
         lacking, unfit = _faults(rules, Rows(shared, None, None, long.names))
         within = np.minimum(place, full - 1)
-        gone, wrong = gone | lacking[within], wrong | unfit[within] | (lengths != full)[owner]
+        gone = gone | lacking[within]
+        wrong = wrong | unfit[within] | np.repeat(lengths != full, lengths)
     if rules.missing != "drop":
         gone, wrong = np.zeros_like(gone), wrong | gone
-    bad = np.bincount(owner[wrong & ~gone], minlength=count) > 0
-    dropped = np.bincount(owner[gone], minlength=count)
+    bad, dropped = rows_in_each(wrong & ~gone) > 0, rows_in_each(gone)
     nobs = sizes = lengths - dropped
-    if long.weights is not None:
-        nobs = np.bincount(owner, np.where(gone | wrong, 0, long.weights), count).astype(float)
+    columns, weights, clusters = long[:3]
+    if weights is not None or clusters is not None:
+        owner = np.repeat(np.arange(count), lengths)
+        if weights is not None:
+            nobs = np.bincount(owner, np.where(gone | wrong, 0, weights), count).astype(float)
+        if clusters is not None:
+            clusters = renumber_each(clusters, owner, gone)
     bad |= nobs == 0
     bad[list(problems)] = True
+    if dropped.any():
+        columns, weights, clusters, place = jax.tree.map(
+            lambda array: array[~gone], (columns, weights, clusters, place)
+        )
 
-    kept = np.flatnonzero(~gone)
     first = np.cumsum(sizes) - sizes
-    clusters = None if long.clusters is None else renumber_each(long.clusters, owner, gone)
     # A dataset that lost rows no longer lines up with the shared columns, so it takes copies.
     aligned = bool(shared) & (dropped == 0)
-    padded = np.where(aligned, full, 0) if not rules.series else sizes.copy()
-    if not rules.series:
-        padded[~bad & ~aligned] = padded_lengths(sizes[~bad & ~aligned])
+    widths = sizes.copy()
+    if pad and not rules.series:
+        widths[~bad & ~aligned] = padded_lengths(sizes[~bad & ~aligned])
     with np.errstate(invalid="ignore"):
         typed = {name: a.astype(rules.reading.types[name]) for name, a in shared.items()}
     groups = []
-    for width, lined_up in sorted(set(zip(padded[~bad].tolist(), aligned[~bad], strict=True))):
-        indices = np.flatnonzero(~bad & (padded == width) & (aligned == lined_up))
-        own = sizes[indices, None]
-        which = kept[first[indices, None] + np.minimum(np.arange(width), own - 1)]
-        columns = {
-            name: array[which].astype(rules.reading.types[name], copy=False)
-            for name, array in long.columns.items()
+    for width, lined_up in sorted(
+        set(zip(widths[~bad].tolist(), aligned[~bad].tolist(), strict=True))
+    ):
+        indices = np.flatnonzero(~bad & (widths == width) & (aligned == lined_up))
+        which = padded_rows(first[indices], sizes[indices], width)
+        own = {
+            name: array.take(which, axis=0).astype(rules.reading.types[name], copy=False)
+            for name, array in columns.items()
         }
-        if not lined_up:
-            columns |= {name: array[place[which]] for name, array in typed.items()}
-        real = np.arange(width) < own
-        weights = None
-        if long.weights is not None or not real.all():
-            weights = np.where(real, 1.0 if long.weights is None else long.weights[which], 0)
-            weights = weights.astype(float, copy=False)
-        sample = Sample(as_data(columns), weights, None if clusters is None else clusters[which])
+        if place is not None and not lined_up:
+            own |= {name: array[place[which]] for name, array in typed.items()}
+        real, counted = np.arange(width) < sizes[indices, None], None
+        if weights is not None or not real.all():
+            counted = (real if weights is None else np.where(real, weights[which], 0)).astype(float)
+        sample = Sample(as_data(own), counted, None if clusters is None else clusters[which])
         groups.append(Group(indices, sample, sizes[indices]))
     return Batch(groups, nobs, dropped, problems, typed, rules, rows).flag(bad)
 
@@ -192,17 +200,3 @@ def renumber_each(codes: np.ndarray, owner: np.ndarray, gone: Any = False) -> np
     pairs = owner * (last + 1) + np.where(np.isnan(codes) | gone, last, codes).astype(int)
     distinct, numbers = np.unique(pairs, return_inverse=True)
     return numbers - np.searchsorted(distinct, owner * (last + 1))
-
-
-def padded_lengths(lengths: np.ndarray) -> np.ndarray:
-    """For each length a power of two, with few different ones; equal lengths need no padding."""
-    if not len(lengths) or lengths.min() == lengths.max():
-        return lengths
-    padded = 2 ** np.ceil(np.log2(lengths)).astype(int)
-    while True:
-        widths, counts = np.unique(padded, return_counts=True)
-        costs = counts[:-1] * np.diff(widths)
-        if not len(costs) or (len(widths) <= MOST_LENGTHS and costs.min() > CHEAP_PADDING):
-            return padded
-        cheapest = costs.argmin()
-        padded[padded == widths[cheapest]] = widths[cheapest + 1]

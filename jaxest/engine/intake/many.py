@@ -30,6 +30,7 @@ class _Request:
     cluster: Any
     missing: str
     extra: Extra
+    pad: bool
 
     def rules(self, source: Source) -> Rules:
         rules = one.rules_for(
@@ -68,14 +69,15 @@ def take_many(
     cluster: Any = None,
     missing: str = "raise",
     extra: Extra = (),
+    pad: bool = True,
 ) -> Batch:
     """Check and group many datasets. A bad one is recorded, and does not affect the others.
 
     `data` has a leading axis of datasets, or is a list of them, or is a long table that `by` (a
     column name, a list of them, or labels) splits. `design` holds covariates that all share.
-    Stacked float64 arrays are neither copied nor scanned.
+    Stacked float64 arrays are neither copied nor scanned. Without `pad`, each length is a group.
     """
-    request = _Request(model, design, weights, cluster, missing, extra)
+    request = _Request(model, design, weights, cluster, missing, extra, pad)
     if by is not None:
         return _take_long(request, data, by)
     if isinstance(data, list | tuple):
@@ -112,7 +114,7 @@ def _take_stacked(request: _Request, data: Any) -> Batch:
             options = (None if a is None else np.ravel(a) for a in (weights, codes))
             flat = {name: np.asarray(a).reshape(-1, *a.shape[2:]) for name, a in own.items()}
             long = Rows(flat, next(options), next(options), stacked.names)
-            return split_long(rules, long, np.full(count, length), shared, rows, {})
+            return split_long(rules, long, np.full(count, length), shared, rows, {}, request.pad)
 
     suspects, columns, nobs = np.zeros(count, bool), {}, np.full(count, length)
     for name, array in own.items():
@@ -207,7 +209,17 @@ def _take_list(request: _Request, datasets: Sequence[Any]) -> Batch:
     rules: Rules | None = None
     taken: dict[int, Rows] = {}
     problems: dict[int, str] = {}
+    # Plain arrays of the same form as a dataset that has been checked need no checks of their own.
+    checked: dict[Any, Rows] = {}
+    simple = request.weights is None and request.cluster is None and request.model.per != "dataset"
     for i, data in enumerate(datasets):
+        form = _plain_form(data) if simple else None
+        if like := checked.get(form):
+            columns = (
+                {name: data[name] for name in like.columns} if type(data) is dict else {None: data}
+            )
+            taken[i] = Rows(columns, None, None, like.names)
+            continue
         try:
             source = Source(data, design)
             if rules is None:
@@ -215,6 +227,8 @@ def _take_list(request: _Request, datasets: Sequence[Any]) -> Batch:
             else:
                 _require_alike(request, source, first, rules)
             taken[i] = _own_rows(source, rules, weights[i], clusters[i])
+            if form:
+                checked[form] = taken[i]
         except DataError as error:
             problems[i] = str(error)
     if rules is None or not taken:
@@ -230,7 +244,19 @@ def _take_list(request: _Request, datasets: Sequence[Any]) -> Batch:
     for i, part in taken.items():
         lengths[i], names[i] = len(next(iter(part.columns.values()))), part.names
     rows = _LongRows(long, np.r_[0, np.cumsum(lengths)], shared, names)
-    return split_long(rules, long, lengths, shared, rows, problems)
+    return split_long(rules, long, lengths, shared, rows, problems, request.pad)
+
+
+def _plain_form(data: Any) -> Any:
+    """The types and row shapes of plain numeric arrays of one length, or else None."""
+    columns = data if type(data) is dict else {None: data}
+    form, lengths = [], set()
+    for name, array in columns.items():
+        if type(array) is not np.ndarray or array.dtype.kind not in "biufc" or not array.ndim:
+            return None
+        form.append((name, array.dtype, array.shape[1:]))
+        lengths.add(len(array))
+    return tuple(form) if len(lengths) == 1 and 0 not in lengths else None
 
 
 def _fixed_design(design: Any) -> Any:
@@ -293,7 +319,9 @@ def _take_long(request: _Request, data: Any, by: Any) -> Batch:
     )
     long, shared = one.pick(rows, order), request.shared(source, rules)
     bounds = np.r_[0, np.cumsum(lengths)]
-    batch = split_long(rules, long, lengths, shared, _LongRows(long, bounds, shared), problems)
+    batch = split_long(
+        rules, long, lengths, shared, _LongRows(long, bounds, shared), problems, request.pad
+    )
     leaders = order[bounds[:-1]]
     return replace(
         batch, key_columns={n: one.label_cells(v)[leaders] for n, (v, _) in keys.items()}

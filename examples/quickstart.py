@@ -1,0 +1,23 @@
+"""Fit a gamma law to real data, then see whether its estimator is normal and reaches the bound.
+
+The data are the lengths in days of 62 strikes in US manufacturing (Kennan, 1985).
+"""
+
+from jax.scipy import stats
+from statsmodels.datasets import strikes
+
+import jaxest as je
+
+
+def loglik(p, y):
+    return stats.gamma.logpdf(y, p["shape"], scale=p["scale"])
+
+
+def simulate(key, p, design):
+    return p["scale"] * je.random.gamma(key, p["shape"], (design.n,))
+
+
+model = je.Model(loglik, {"shape": je.positive(1.0), "scale": je.positive(1.0)}, simulate=simulate)
+fit = je.fit(model, strikes.load().data["duration"])
+print(fit.summary(), end="\n\n")
+print(je.study(model, fit.params, n=[10, 50, 200, 1000], replicates=10_000, seed=0).summary())
