@@ -8,6 +8,7 @@ import jaxest as je
 coin = je.Model(
     lambda p, y: stats.bernoulli.logpmf(y, p["p"]),
     {"p": je.interval(0.5, 0, 1)},
+    simulate=lambda key, p, d: je.random.bernoulli(key, p["p"], (d.n,)),
     support=je.Integers(0, 1),
 )
 a, b, n = 2.0, 3.0, 10

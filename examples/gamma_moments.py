@@ -13,7 +13,7 @@ model = je.Model(
 )
 estimators = {"moments": je.Moments(lambda y: [y, y**2]), "mle": je.MLE()}
 truths = [{"shape": shape, "scale": 1.5} for shape in (2.0, 8.0)]
-study = je.study(model, truths, n=1000, replicates=2000, estimators=estimators)
+study = je.study(model, truths, n=500, replicates=2000, estimators=estimators)
 
 table = study.table().query("target == 'shape'")
 shape = table["true"]

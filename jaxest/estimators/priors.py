@@ -53,11 +53,12 @@ class MAP(MLE):
 
     def __init__(self, log_prior: LogPrior, **options: Any) -> None:
         require_prior(log_prior)
-        if options.get("cov") not in (None, "observed") or options.get("cluster") is not None:
-            raise ModelError(
-                "je.MAP takes its errors from the posterior's curvature, so cov= and cluster= "
-                "cannot apply. Leave them out."
-            )
+        for name in ("cov", "cluster", "interval"):
+            if name in options:
+                raise ModelError(
+                    f"je.MAP takes its errors from the posterior's curvature, so {name}= cannot "
+                    "apply. Leave it out, or use je.PosteriorMean for credible intervals."
+                )
         object.__setattr__(self, "log_prior", log_prior)
         super().__init__(**options)
 

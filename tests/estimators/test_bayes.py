@@ -189,6 +189,8 @@ def test_mistakes_in_a_prior_are_named():
         je.PosteriorMean(0.0)
     with pytest.raises(je.ModelError, match="cov="):
         je.MAP(flat, cov="sandwich")
+    with pytest.raises(je.ModelError, match="interval="):
+        je.MAP(flat, interval="profile")
     with pytest.raises(je.ModelError, match="the prior reads 'm'"):
         je.estimate(NORMAL, Y, je.MAP(lambda p: p["m"]))
     with pytest.raises(je.ModelError, match="one number"):
