@@ -6,7 +6,7 @@ Missed speed targets are only reported. The exit status is 1 if results disagree
 import argparse
 import sys
 
-from benchmarks import inference, latency, maxima, scaling, throughput
+from benchmarks import inference, latency, maxima, scaling, storage, throughput
 from benchmarks.harness import BY_NAME, Options
 from benchmarks.report import publish
 
@@ -27,6 +27,8 @@ SECTIONS = {
     "memory": scaling.memory,
     "lengths": scaling.lengths,
     "large": latency.large,
+    "stored": storage.stored,
+    "many": storage.many,
 }
 
 

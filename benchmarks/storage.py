@@ -1,13 +1,11 @@
 """What storing a study costs, and the time and memory of ten million replicates."""
 
-import argparse
-import sys
 import tempfile
 from functools import partial
 
 import jaxest as je
-from benchmarks.harness import BY_NAME, Options, in_new_process, peak_memory, race, seconds
-from benchmarks.report import Table, Target, publish
+from benchmarks.harness import BY_NAME, in_new_process, peak_memory, race, seconds
+from benchmarks.report import Table, Target
 
 _STORED_REPLICATES = 500_000
 _MANY_REPLICATES = 10_000_000
@@ -55,19 +53,3 @@ def many(options):
     yield Table(f"Seconds and memory for the gamma model at n = {_FEW_ROWS}.", [row])
     yield Target("Peak memory of the large study", peak / 1e9, most=2, unit=" GB")
     yield Target("Measuring over fitting time", measuring / fitting, most=0.2)
-
-
-def main(arguments=None):
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.storage", description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3, help="take the best of this many times")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiply the replicates")
-    given = parser.parse_args(arguments)
-    options = Options(repeats=given.repeats, scale=given.scale)
-    return publish((section.__doc__, section(options)) for section in (stored, many))
-
-
-if __name__ == "__main__":
-    # Under its own name, by which a new process can import it.
-    from benchmarks import storage
-
-    sys.exit(storage.main())

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxest.engine.batches import Batched
-from jaxest.engine.columns import reading_of
 from jaxest.engine.plans import require_memory
 from jaxest.engine.rewrite import repaired
 from jaxest.errors import ModelError, require_float64
 from jaxest.estimators.host import OnHost, call_each
 from jaxest.estimators.protocol import call_on
 from jaxest.estimators.task import Task, Trial, kept_if_hashable, make_task
-from jaxest.information.drawing import draw_dataset
+from jaxest.information.assessment import labels_for
+from jaxest.information.drawing import draw_dataset, require_drawable
 from jaxest.models import (
     Array,
     Data,
@@ -31,7 +30,6 @@ from jaxest.models import (
     read_values,
 )
 from jaxest.models.mistakes import explained
-from jaxest.models.source import Source
 from jaxest.studies.cells import Setup, make_setup, read_count, read_truth
 
 
@@ -70,6 +68,13 @@ class Trials:
         return draw_dataset(
             self.model, _key(roots[0], index), params, design, self.simulator
         ), truth
+
+    def checked(self, setup: Setup) -> Setup:
+        """The cell, if the model can draw from it. Compiled code could only mark the draws."""
+        _, truth, design = setup.shared()
+        if self.simulator is None and self.prior is None:
+            require_drawable(self.model, self.layout.unflatten(truth), design)
+        return setup
 
 
 def _key(root: Array, index: Array) -> Array:
@@ -160,20 +165,7 @@ def _prepare(
     trials = Trials(model, layout_of(model), prior=params if callable(params) else None)
     design = make_design(n, design, settings)
     values = read_truth(model, params, "params", labels_for(model, design, None))
-    return trials, make_setup(0, values, design, seed)
-
-
-def labels_for(model: Model, design: Design, simulator: Any) -> dict[str, Any]:
-    """The labels that vector parameters take from the design's frames, as they would in a fit."""
-    if not design.column_labels:
-        return {}
-    draw = partial(draw_dataset, model, source=simulator)
-    params = layout_of(model).unflatten(default_values(model))
-    shapes = jax.eval_shape(draw, jax.random.key(0), params, design)
-    if not isinstance(shapes, Mapping):
-        return {}
-    blank = {name: np.zeros(column.shape, column.dtype) for name, column in shapes.items()}
-    return reading_of(model, Source(blank, design)).labels(model, design.column_labels)
+    return trials, trials.checked(make_setup(0, values, design, seed))
 
 
 @kept_if_hashable

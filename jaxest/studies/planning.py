@@ -12,9 +12,10 @@ from jaxest.estimators.host import OnHost
 from jaxest.estimators.maximum_likelihood import MLE
 from jaxest.estimators.protocol import Plain, as_estimator
 from jaxest.estimators.task import kept_if_hashable, make_task, named_functions
+from jaxest.information.assessment import labels_for
 from jaxest.models import Model, layout_of
 from jaxest.studies.cells import Setup, make_designs, make_setup, plain, read_truth
-from jaxest.studies.datasets import Trials, labels_for
+from jaxest.studies.datasets import Trials
 from jaxest.studies.experiment import Experiment
 from jaxest.studies.outcomes import Protocol
 
@@ -56,8 +57,9 @@ def make_plan(
     labels = labels_for(model, designs[0], data_from)
     task = make_task(model, layout_of(model, known, labels), targets, level)
     truths = _read_truths(model, truth, labels)
+    trials = Trials(model, task.layout, data_from, truth if callable(truth) else None)
     setups = tuple(
-        make_setup(position, values, one, seed)
+        trials.checked(make_setup(position, values, one, seed))
         for position, values in enumerate(truths)
         for one in designs
     )
@@ -71,7 +73,7 @@ def make_plan(
         raise ModelError("there is nothing to study. Give estimators or statistics.")
     experiment = _experiment(
         task,
-        Trials(model, task.layout, data_from, truth if callable(truth) else None),
+        trials,
         tuple((name, as_estimator(one)) for name, one in chosen.items()),
         tuple(statistics.items()),
     )
