@@ -32,6 +32,7 @@ from jaxest.information import (
 from jaxest.models import Model, covariance, interval, ordered, periodic, positive, real, simplex
 from jaxest.models.supports import Integers, Reals
 from jaxest.numerics import special
+from jaxest.reporting import plot, report
 from jaxest.studies import Study, load_study, replicate, simulate, study
 from jaxest.tables import Matrix
 
@@ -74,12 +75,14 @@ __all__ = [
     "on_host",
     "ordered",
     "periodic",
+    "plot",
     "positive",
     "profile",
     "random",
     "real",
     "region",
     "replicate",
+    "report",
     "score",
     "score_test",
     "simplex",

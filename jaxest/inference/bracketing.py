@@ -180,7 +180,7 @@ class Search:
             (cliff & (sure | np.isinf(root)), End.BOUNDARY),
             (cliff, End.FAILED),
         ]
-        self.status[rows] = np.select(*map(list, zip(*rules, strict=True)), _WALKING)
+        self.status[rows] = np.select([r[0] for r in rules], [r[1] for r in rules], _WALKING)
         limit = rows[to_edge & (self.status[rows] == End.BOUNDARY)]
         self.inner.scalars[limit] = self.outer.scalars[limit]
 

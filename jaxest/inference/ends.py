@@ -121,7 +121,7 @@ def ray_ends(
         heading = direction[which] * (2 * side - 1)[:, None]
         cause = linear.cause[which].max(axis=1)
         refit = Constrained(fitted, quantity.formula, np.array(quantity.index))
-        cutoff = z**2 * quick.inflation[which, side]
+        cutoff = z**2 * ends.inflation[which, side]
         search = Search(refit, which, heading, units[which], cutoff, cause).run()
         status, last = search.status[:, None], search.inner.scalars
         endless = np.where(heading == 0, last, np.copysign(np.inf, heading))

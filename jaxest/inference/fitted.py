@@ -58,7 +58,8 @@ class Fitted:
         require_float64()
         if not isinstance(fit, Fit):
             raise ModelError(f"expected the result of je.fit, not {type(fit).__name__}.")
-        outcome = Outcome(*map(jnp.asarray if is_tracing() else np.asarray, fit.outcome))
+        xp: Any = jnp if is_tracing() else np
+        outcome = Outcome(*map(xp.asarray, fit.outcome))
         data: Any = fit.sample
         if outcome.loglik.ndim > 1:
             raise ModelError("the fits have several leading axes. Work on them inside jax.vmap.")

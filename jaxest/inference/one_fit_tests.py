@@ -144,7 +144,7 @@ def _score_statistic(
     freed = ~np.isin(full.free_index, null.free_index)
     basis = np.hstack([free_jacobian(null), free_jacobian(full)[:, freed]])
     tested = np.arange(basis.shape[1]) >= len(null.free_index)
-    origin = np.zeros(len(tested))
+    origin: Array = np.zeros(len(tested))
 
     def parameters(values: Array, x: Array) -> Params:
         return full.unflatten(values + basis @ x)

@@ -106,7 +106,9 @@ class Reweighting:
         weights = np.ones(len(clusters)) if weights is None else weights
         # A cluster with no weight is not in the data, so it is not drawn.
         present = np.bincount(clusters, weights) > 0
-        return _counts(rng, count, present.sum())[:, (np.cumsum(present) - 1)[clusters]] * weights
+        return (
+            _counts(rng, count, int(present.sum()))[:, (np.cumsum(present) - 1)[clusters]] * weights
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -94,7 +94,7 @@ class CellResult:
 
     def status(self, estimator: str | None = None) -> np.ndarray:
         """Each replicate's status, as its position in `STATUSES`."""
-        name = _choose(estimator, self.protocol.estimators, "estimator")
+        name = choose(estimator, self.protocol.estimators, "estimator")
         return self.records.columns[Key("status", "", name)]
 
     def counts(self, estimator: str | None = None) -> dict[str, int]:
@@ -104,8 +104,8 @@ class CellResult:
 
     def draws(self, target: str | None = None, estimator: str | None = None) -> Draws:
         """The replicates of one target. A name may be left out where there is only one."""
-        estimator = _choose(estimator, self.protocol.estimators, "estimator")
-        target, columns = _choose(target, self.targets(estimator), "target"), self.records.columns
+        estimator = choose(estimator, self.protocol.estimators, "estimator")
+        target, columns = choose(target, self.targets(estimator), "target"), self.records.columns
         value, se, low, high = (
             columns.get(Key(field, target, estimator))
             for field in ("estimate", "se", "low", "high")
@@ -140,7 +140,7 @@ class CellResult:
 
     def jointly(self, estimator: str | None = None) -> Joint:
         """The figures for the free parameters that an estimator covers, taken together."""
-        estimator = _choose(estimator, self.protocol.estimators, "estimator")
+        estimator = choose(estimator, self.protocol.estimators, "estimator")
         names = [name for name in self.targets(estimator) if name in self.protocol.free]
         if not names:
             return Joint(0, (), math.nan)
@@ -149,7 +149,8 @@ class CellResult:
         return measure_jointly(draws, self.bound.values[square], self.bound.mcse[square])
 
 
-def _choose(name: str | None, options: Any, what: str) -> str:
+def choose(name: str | None, options: Any, what: str) -> str:
+    """The name, which must be one of the options, and may be left out if there is only one."""
     if name is None and len(options) == 1:
         return str(next(iter(options)))
     if name is None or name not in options:

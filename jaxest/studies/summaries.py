@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from jaxest.estimators.readings import STATUSES
 from jaxest.studies import frames
@@ -24,9 +25,46 @@ def summarise(
 ) -> Summary:
     """A table for each target, then comparisons, statistics, failures and verdicts."""
     protocol = results[0].protocol
+    rows = list(frames.table_rows(results, labels))
+    tables = tables_of(results, labels, found, rows, MOST_ROWS)
+    targets = {row["target"] for row in rows}
+    replicates = sorted({result.replicates for result in results})
+    facts = {
+        "Replicates": " to ".join(f"{r:,}" for r in dict.fromkeys([replicates[0], replicates[-1]])),
+        "Seed": str(protocol.seed),
+        "Intervals": f"{100 * protocol.level:g}%",
+        "Estimator": ", ".join(protocol.estimators) if len(protocol.estimators) == 1 else "",
+        "Known": ", ".join(protocol.known),
+        "Data from": protocol.data_from,
+    }
+    cut = f"Only the first {MOST_TARGETS} targets are shown; .table() has them all."
+    return Summary(
+        "Monte Carlo study",
+        {name: fact for name, fact in facts.items() if fact},
+        [table for table in (*tables.figures, tables.statuses, tables.verdicts) if table.rows],
+        [*notes_on(results, rows), cut * (len(targets) > MOST_TARGETS), *notes],
+    )
+
+
+class Tables(NamedTuple):
+    """A study's tables: one for each target, comparisons and statistics; statuses; verdicts."""
+
+    figures: list[Table]
+    statuses: Table
+    verdicts: Table
+
+
+def tables_of(
+    results: Sequence[CellResult],
+    labels: frames.Labels,
+    found: Sequence[Finding],
+    rows: list[dict[str, Any]],
+    most: int,
+) -> Tables:
+    """The tables, given `frames.table_rows`. Each has up to `most` rows, and may have none."""
+    protocol = results[0].protocol
     stub = _stub(results, labels)
     who = ["estimator"] * (len(protocol.estimators) > 1)
-    rows = list(frames.table_rows(results, labels))
     targets = [name for name in protocol.targets if any(row["target"] == name for row in rows)]
     tables = [
         _target_table(name, [row for row in rows if row["target"] == name], stub + who)
@@ -41,29 +79,20 @@ def summarise(
     tables.append(_table("Statistics", statistics, [*stub, "statistic"], ["used", "mean"]))
     counts = [r for r in frames.status_rows(results, labels) if r["converged"] < r["replicates"]]
     seen = [name for name in STATUSES if any(row[name] for row in counts)]
-    tables.append(_table("Statuses, where not all converged", counts, stub + who, seen))
+    statuses = _table("Statuses, where not all converged", counts, stub + who, seen)
     verdicts = frames.verdict_rows(found, labels, detail=False)
     series = [name for name in stub if name != "n"] + who + ["target"]
     sizes = {finding.cell.n for finding in found}
     title = f"Verdicts at n = {sizes.pop():,}" if len(sizes) == 1 else "Verdicts at the largest n"
-    tables.append(_table(title, verdicts, series, [*PROPERTIES, "rate"]))
+    judged = _table(title, verdicts, series, [*PROPERTIES, "rate"])
+    return Tables([_cut(t, most) for t in tables], _cut(statuses, most), _cut(judged, most))
 
-    replicates = sorted({result.replicates for result in results})
-    facts = {
-        "Replicates": " to ".join(f"{r:,}" for r in dict.fromkeys([replicates[0], replicates[-1]])),
-        "Seed": str(protocol.seed),
-        "Intervals": f"{100 * protocol.level:g}%",
-        "Estimator": ", ".join(protocol.estimators) if not who else "",
-        "Known": ", ".join(protocol.known),
-        "Data from": protocol.data_from,
-    }
-    cut = f"Only the first {MOST_TARGETS} targets are shown; .table() has them all."
-    return Summary(
-        "Monte Carlo study",
-        {name: fact for name, fact in facts.items() if fact},
-        [table for table in tables if table.rows],
-        [*_notes(results, rows), cut * (len(targets) > MOST_TARGETS), *notes],
-    )
+
+def _cut(table: Table, most: int) -> Table:
+    if len(table.rows) <= most:
+        return table
+    title = f"{table.title} (the first {most:,} of {len(table.rows):,} rows)"
+    return replace(table, rows=table.rows[:most], title=title)
 
 
 def _stub(results: Sequence[CellResult], labels: frames.Labels) -> list[str]:
@@ -104,13 +133,10 @@ def _target_table(target: str, rows: list[dict[str, Any]], stub: list[str]) -> T
 
 
 def _table(title: str, rows: Iterable[dict[str, Any]], stub: list[str], shown: list[str]) -> Table:
-    rows = list(rows)
-    if len(rows) > MOST_ROWS:
-        title += f" (the first {MOST_ROWS} of {len(rows):,} rows)"
     body = [
         [f"{row[name]:.6g}" if isinstance(row[name], float) else row[name] for name in stub]
         + [with_error(row[name]) for name in shown]
-        for row in rows[:MOST_ROWS]
+        for row in rows
     ]
     return Table([*stub, *(name.replace("mse_", "") for name in shown)], body, title, len(stub))
 
@@ -129,7 +155,8 @@ def with_error(figure: Any) -> Any:
     return f"{value:.2e} ± {mcse:.0e}"
 
 
-def _notes(results: Sequence[CellResult], rows: list[dict[str, Any]]) -> Iterator[str]:
+def notes_on(results: Sequence[CellResult], rows: list[dict[str, Any]]) -> Iterator[str]:
+    """How to read the tables, and then what a reader should beware of."""
     yield (
         "± is a Monte Carlo standard error. Efficiency is the Cramér-Rao bound over the variance, "
         "ks the distance from a normal law, and errors shrink like n^-rate."

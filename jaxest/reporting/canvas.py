@@ -1,0 +1,138 @@
+"""The look that all plots share: colours, labels, the legend, and notes on what is missing."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxest.errors import ModelError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+else:
+    Axes = Any
+
+# Okabe and Ito's palette, with wine and grey for its yellow and black. Lines differ in their
+# markers or dashes too, so that they survive printing in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#777777")
+MARKERS = "os^DvPX*"
+MOST_LINES = len(COLOURS)
+SIZE = (5.2, 3.9)
+# A view leaves out this share at each end, so that a few wild replicates do not flatten the rest.
+_WILD_SHARE = 0.002
+# ...and reaches no more than this many interquartile ranges past the quartiles, for heavy tails.
+_FENCE = 6.0
+_NOTE_POINTS, _NOTE_LINES = 8.0, 3
+# The mean width of a letter and the height of a line, in font sizes.
+_LETTER, _LEADING = 0.58, 1.35
+_NOTE = "jaxest-note"
+
+
+def axes_for(ax: Axes | None) -> Axes:
+    """The axes given, or those of a new figure."""
+    import matplotlib.axes
+
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        return plt.subplots(figsize=SIZE, layout="constrained")[1]
+    if not isinstance(ax, matplotlib.axes.Axes):
+        raise ModelError(
+            f"ax must be one matplotlib Axes, such as axes[0], not a {type(ax).__name__}."
+        )
+    return ax
+
+
+def ink() -> Any:
+    """The colour of what theory says: that of the text, so that it shows on any background."""
+    import matplotlib
+
+    return matplotlib.rcParams["text.color"]
+
+
+def literal(text: str) -> str:
+    """Text that matplotlib shows as it is, and leaves in a legend."""
+    import matplotlib
+
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", text)
+    # Escaped, where parse_math=False would also stop the maths in a label that the user sets later.
+    text = text.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else text
+    return f" {text}" if text.startswith("_") else text
+
+
+def view(values: np.ndarray, *include: float) -> tuple[float, float]:
+    """A range that holds the bulk of the values, and the finite ones of `include`."""
+    values, ends = values[np.isfinite(values)], [end for end in include if np.isfinite(end)]
+    if len(values):
+        shares = [0, _WILD_SHARE, 0.25, 0.75, 1 - _WILD_SHARE, 1]
+        least, low, first, third, high, most = np.quantile(values, shares)
+        if reach := _FENCE * (third - first):
+            low, high = max(low, first - reach), min(high, third + reach)
+        room = (high - low) / 4
+        ends += [max(least, low - room), min(most, high + room)]
+    low, high = min(ends, default=0.0), max(ends, default=0.0)
+    return (low, high) if low < high else (low - (abs(low) or 1) / 2, high + (abs(low) or 1) / 2)
+
+
+def padded(low: float, high: float) -> tuple[float, float]:
+    """The range with a margin, so that nothing sits on the frame."""
+    return low - (high - low) / 20, high + (high - low) / 20
+
+
+def finish(
+    ax: Axes,
+    title: str,
+    x: str,
+    y: str,
+    notes: Iterable[str] = (),
+    legend: str = "best",
+    columns: int = 1,
+) -> Axes:
+    """Label the axes, and write the notes in room that is made for them above the data."""
+    from matplotlib.font_manager import FontProperties
+
+    def fitted(text: str, length: float, size: Any, lines: int = 2) -> str:
+        letters = int(length / (_LETTER * FontProperties(size=size).get_size_in_points()))
+        return literal(textwrap.fill(text, max(letters, 24), max_lines=lines, placeholder=" …"))
+
+    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    # A label may be a little longer than its axis.
+    ax.set_title(fitted(title, 1.1 * width, "medium"), fontsize="medium", usetex=False)
+    ax.set_xlabel(fitted(x, 1.1 * width, "medium"), usetex=False)
+    ax.set_ylabel(fitted(y, 1.2 * height, "medium"), usetex=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    lines = [fitted(note, width, _NOTE_POINTS, _NOTE_LINES) for note in notes if note]
+    taken = _write_notes(ax, lines, height)
+    if ax.get_legend_handles_labels()[0]:
+        place: dict[str, Any] = {"loc": legend, "bbox_to_anchor": (0, 0, 1, 1 - taken)}
+        box = ax.legend(ncols=columns, fontsize="small", edgecolor="none", framealpha=0.75, **place)
+        box.set_in_layout(False)
+        for text in box.get_texts():
+            text.set_usetex(False)
+    return ax
+
+
+def _write_notes(ax: Axes, notes: list[str], height: float) -> float:
+    """Add to the notes that the axes have, and return the share of the height that they take."""
+    earlier = [text for text in ax.texts if text.get_gid() == _NOTE]
+    notes = [text.get_text() for text in earlier] + notes
+    for text in earlier:
+        text.remove()
+    if not notes:
+        return 0.0
+    block = "\n".join(dict.fromkeys(notes))
+    style: dict[str, Any] = {"fontsize": _NOTE_POINTS, "style": "italic", "usetex": False}
+    ax.text(0.015, 0.995, block, transform=ax.transAxes, va="top", gid=_NOTE, **style)
+    taken = min((block.count("\n") + 1.3) * _LEADING * _NOTE_POINTS / height, 0.5)
+    make_room(ax, taken)
+    return taken
+
+
+def make_room(ax: Axes, share: float) -> None:
+    """Raise the top of the axes, to leave that share of their height empty."""
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(np.array(ax.get_ylim()))
+    top = scale.inverted().transform(np.array([low + (high - low) / (1 - share)]))[0]
+    ax.set_ylim(top=top, auto=None)
