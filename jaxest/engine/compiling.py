@@ -1,4 +1,4 @@
-"""Compiling a function so that it serves both plain calls and calls inside JAX's transformations."""
+"""Compiling a function to serve both plain calls and calls inside JAX's transformations."""
 
 import functools
 from collections.abc import Callable

@@ -25,7 +25,7 @@ class Stretches:
 
     @classmethod
     def of(cls, model: Model, sample: Sample) -> "Stretches":
-        """Cut a long sample of independent rows. Copies of the last row, of weight 0, fill it up."""
+        """Cut a long sample of independent rows. Weightless copies of the last row fill it up."""
         count = -(-sample.rows // _STRETCH_ROWS)
         if count == 1 or model.per == "dataset":
             return cls(sample, cut=False)

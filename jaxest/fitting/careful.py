@@ -5,7 +5,7 @@ and one that is not a parabola is searched by its values and held in the next cl
 saddles and plateaus and onto kinks and cliffs. The rounds end when one changes nothing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,7 @@ class _Round(NamedTuple):
     frame: Array  # the directions that the next climb differentiates along
     refined: Array  # whether they are conjugate directions, not the axes
     steps: Array
-    count: Array
+    rounds: Array
     settled: Array
 
 
@@ -56,7 +56,9 @@ def careful_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
 
     def unfinished(state: _Round) -> Array:
         most = jnp.where(needs_search(state), _ROUNDS_BEFORE_SEARCH, _MOST_ROUNDS)
-        return ~state.settled & (state.count < most) & ((state.steps < limit) | (state.count == 0))
+        return (
+            ~state.settled & (state.rounds < most) & ((state.steps < limit) | (state.rounds == 0))
+        )
 
     zeros, axes, no = jnp.zeros(size), jnp.eye(size), jnp.bool(False)
     shapes = jnp.zeros(size + 1, int)
@@ -85,7 +87,7 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
         before.u,
         bounded,
         tolerance=min(surface.setup.method.tol, TOLERANCE),
-        limit=jnp.minimum(limit - state.steps, _FIRST_CLIMB * 3**state.count),
+        limit=jnp.minimum(limit - state.steps, _FIRST_CLIMB * 3**state.rounds),
         frame=state.frame,
         held=held,
         noise=start.noise,
@@ -104,7 +106,7 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
 
     level = surface.level(point.u)
     stationary = slopes**2 < jnp.maximum(_STATIONARY, least_gain(level)) * curvatures
-    stuck = (point.value - start.value < least_gain(level)) & ~held & (state.count > 0)
+    stuck = (point.value - start.value < least_gain(level)) & ~held & (state.rounds > 0)
     doubtful = stuck & ~stationary
     survey = Survey(
         point.u,
@@ -130,7 +132,7 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
     # A coordinate that proves irregular must be taken out of the others' directions again.
     refined = unheld | (state.refined & same)
     frame = jnp.where(refined, directions, jnp.eye(len(held)))
-    return _Round(survey._replace(shapes=shapes), frame, refined, steps, state.count + 1, settled)
+    return _Round(survey._replace(shapes=shapes), frame, refined, steps, state.rounds + 1, settled)
 
 
 def _examine(
@@ -166,7 +168,7 @@ def _examine(
     waiting = jnp.append(irregular, irregular.sum() > 1) & may_move
     straight = jnp.append(survey.diagonal == 0, False)
 
-    def visit(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def visit(state: Any) -> Any:
         u, shapes, gain, waiting = state
         j = jnp.argmax(waiting)
         found: Scan = scan(surface, u, surface.level(u), lines[:, j], straight[j])

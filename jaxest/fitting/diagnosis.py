@@ -24,7 +24,7 @@ _LOW_RANK = 1e-13
 # An entry that moves by less than this share of its natural scale is not involved in a direction.
 _INVOLVED_IN_RIDGE = 1e-6
 _INVOLVED = 1e-4
-# A density has collapsed onto data when the next float is this far away, in squared standard errors.
+# A density has collapsed onto data when the next float is this many squared standard errors off.
 _COLLAPSED = 1e-6
 _ABSURD_CURVATURE = 1e100
 # A logarithm this large has met overflow, not a feature of the model.
@@ -57,7 +57,7 @@ class Survey(NamedTuple):
 
 
 def diagnose(surface: Surface, outcome: Outcome, survey: Survey, unsettled: Array) -> Outcome:
-    """The estimates, covariance and verdict. `unsettled` is a cause if the rounds did not settle."""
+    """The estimates, covariance and verdict. `unsettled` is why the rounds did not settle."""
     setup, problem, layout = surface.setup, surface.problem, surface.setup.layout
     compensated = (survey.diagonal > 0) & (survey.curvatures < _COMPENSATED * survey.diagonal)
     causes = _causes(surface, survey, outcome.origin, compensated)
@@ -117,7 +117,7 @@ def _causes(surface: Surface, survey: Survey, origin: Array, compensated: Array)
         (survey.diagonal == 0, Cause.KINK),
         (shapes == Shape.PARABOLA, Cause.DERIVATIVES),
     ]
-    return jnp.select(*map(list, zip(*rules, strict=True)), Cause.FLAT_TOP)
+    return jnp.select([rule[0] for rule in rules], [rule[1] for rule in rules], Cause.FLAT_TOP)
 
 
 def _dependent_scores(surface: Surface, u: Array, origin: Array) -> tuple[Array, bool]:

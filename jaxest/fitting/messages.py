@@ -39,17 +39,17 @@ _MESSAGES = {
         "the scale away from zero with je.interval, or try starts=10 for a regular maximum."
     ),
     Cause.DERIVATIVES: (
-        "The derivatives in {names} disagree with the values of the log-likelihood, so there are no "
-        "standard errors. Look for a stop_gradient, a wrong custom rule, or a jnp.where branch that "
-        "is constant; je.check compares them with finite differences."
+        "The derivatives in {names} disagree with the values of the log-likelihood, so there are "
+        "no standard errors. Look for a stop_gradient, a wrong custom rule, or a jnp.where branch "
+        "that is constant; je.check compares them with finite differences."
     ),
     Cause.STUCK: (
-        "The search is stuck short of a maximum in {names}. Give a better start=, try starts=10, or "
-        "centre and scale the covariates."
+        "The search is stuck short of a maximum in {names}. Give a better start=, try starts=10, "
+        "or centre and scale the covariates."
     ),
     Cause.STEPS: (
-        "The search used all {steps:,} steps without reaching a maximum in {names}. Raise max_steps "
-        "or give a better start{advice}."
+        "The search used all {steps:,} steps without reaching a maximum in {names}. Raise "
+        "max_steps or give a better start{advice}."
     ),
 }
 # More names than this hide the rest of a message.

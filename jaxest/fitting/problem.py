@@ -4,7 +4,7 @@ import math
 import numbers
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -186,4 +186,5 @@ def _forms(layout: Layout) -> list[tuple[tuple[int, ...], Any, slice]]:
         rivals=((), np.int32),
     )
     stops = np.cumsum([0, *(math.prod(shape) for shape, _ in forms)]).tolist()
-    return [(*form, slice(*ends)) for form, ends in zip(forms, pairwise(stops), strict=True)]
+    places = starmap(slice, pairwise(stops))
+    return [(shape, dtype, place) for (shape, dtype), place in zip(forms, places, strict=True)]

@@ -82,8 +82,8 @@ def _ascend(
         point, steps = climb(objective.derivatives, u, bounded, tolerance=method.tol, limit=limit)
         return point, steps, (steps >= method.step_limit) & jnp.isfinite(point.value)
     u, steps, stopped = descend(method.optimizer, objective, u, sample.nobs, method.step_limit)
-    limit = jnp.where(stopped, _MOST_STEPS, 0)
-    point, more = climb(objective.derivatives, u, bounded, tolerance=method.tol, limit=limit)
+    finish = jnp.where(stopped, _MOST_STEPS, 0)
+    point, more = climb(objective.derivatives, u, bounded, tolerance=method.tol, limit=finish)
     return point, steps + more, ~stopped
 
 

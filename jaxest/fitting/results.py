@@ -191,14 +191,14 @@ class Fit:
         if not isinstance(self.source, Batch):
             return jax.tree.map(lambda array: array[i], self)
         problem = self.source.explain(i)
-        source = _Unread(None, 0, problem=problem) if problem else self.source.intake(i)
+        source = _Unread(Sample(()), 0, problem=problem) if problem else self.source.intake(i)
         given = self.given[i] if self.given.ndim > 1 else self.given
         return replace(
             self,
             outcome=self._outcome_of(i),
             nobs=_plain(self.nobs[i]),
             given=given,
-            sample=source.sample,
+            sample=None if problem else source.sample,
             source=source,
         )
 

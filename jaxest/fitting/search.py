@@ -39,7 +39,7 @@ def search_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
     weights = math.log((offspring + 1) / 2) - np.log(np.arange(1, offspring // 2 + 1))
     weights /= weights.sum()
     effective = 1 / np.sum(weights**2)
-    # The customary learning rates of the path, and of the spread from the path and from the parents.
+    # The customary learning rates: of the path, and of the spread from the path and the parents.
     path_rate = (effective + 2) / (effective + size + 5)
     line_rate = 2 / ((size + 1.3) ** 2 + effective)
     parent_rate = min(

@@ -1,6 +1,6 @@
 """Running the passes: on one dataset, inside a trace, or over a batch.
 
-Every dataset takes the fast pass. Those that it leaves pending take later passes, each compiled only
+Every dataset takes the fast pass. Those that it leaves pending take later passes, each compiled
 when one first needs it. All three ways run the same passes, so they reach the same verdict.
 """
 

@@ -58,7 +58,7 @@ STATUS_OF = np.array(
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class StatusCode:
-    """A status inside `jit` or `vmap`, where there are no strings. It compares equal to its name."""
+    """A status inside `jit` or `vmap`, where there are no strings. It equals its name."""
 
     code: Any
 

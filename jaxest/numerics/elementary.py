@@ -1,7 +1,8 @@
 """Logarithms that XLA can vectorise on a CPU.
 
-Before JAX 0.12, XLA calls the C library for a float64 logarithm, one value at a time, and that call keeps the whole
-fused loop around it scalar. These are plain arithmetic, good to about one unit in the last place.
+Before JAX 0.12, XLA calls the C library for a float64 logarithm, one value at a time, and that call
+keeps the whole fused loop around it scalar. These are plain arithmetic, good to about one unit in
+the last place.
 """
 
 import math

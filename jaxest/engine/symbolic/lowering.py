@@ -183,9 +183,9 @@ class Lowering:
 
     def _power(self, base: Node, exponent: Node) -> Node:
         graph = self.graph
-        if exponent.kind == "constant" and abs(exponent.detail) <= _LARGEST_WHOLE_POWER:
-            if exponent.detail % 1 == 0:
-                return graph.whole_power(base, int(exponent.detail))
+        small = exponent.kind == "constant" and abs(exponent.detail) <= _LARGEST_WHOLE_POWER
+        if small and exponent.detail % 1 == 0:
+            return graph.whole_power(base, int(exponent.detail))
         power = graph.exp(graph.multiply(exponent, graph.log(base)))
         unknown = graph.by_sign(base)[1]
         if unknown.moves or unknown.kind == "constant":
@@ -202,7 +202,8 @@ class Lowering:
     def _combined(self, equation: JaxprEqn, operands: list[Nodes]) -> list[Nodes] | None:
         """Sums, products of matrices, look-ups and branches, spelt out."""
         graph, parameters, first = self.graph, equation.params, operands[0]
-        if equation.outvars[0].aval.dtype != FLOAT:
+        result: Any = equation.outvars[0].aval
+        if result.dtype != FLOAT:
             return None
         match equation.primitive.name:
             case "add_any":
@@ -217,7 +218,7 @@ class Lowering:
                 return [each(partial(self._look_up, first), operands[1]).reshape(1)]
             case "gather" if _is_plain_gather(equation):
                 found = each(partial(self._look_up, first), operands[1])
-                return [found.reshape(equation.outvars[0].aval.shape)]
+                return [found.reshape(result.shape)]
             case "cond" if len(parameters["branches"]) == 2:
                 results = [self.lower(branch, operands[1:]) for branch in parameters["branches"]]
                 choose = partial(graph.select, self._equals(first.item(), 0))
@@ -236,8 +237,8 @@ class Lowering:
 def _is_plain_gather(equation: JaxprEqn) -> bool:
     """Whether it is `vector[indices]`."""
     batched = equation.params["dimension_numbers"].operand_batching_dims
-    one_index = equation.invars[1].aval.shape[-1] == 1
-    return equation.params["slice_sizes"] == (1,) and one_index and not batched
+    indices: Any = equation.invars[1].aval
+    return equation.params["slice_sizes"] == (1,) and indices.shape[-1] == 1 and not batched
 
 
 def _is_ours(jaxpr: Any) -> bool:

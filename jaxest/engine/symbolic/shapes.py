@@ -54,7 +54,7 @@ def reduce(combine: Callable[[Node, Node], Node], a: Nodes, axes: Sequence[int])
     a = np.moveaxis(a, axes, range(-len(axes), 0))
     shape = a.shape[: a.ndim - len(axes)]
     return nodes_of(
-        [pairwise(combine, a[index + (...,)].ravel()) for index in np.ndindex(shape)], shape
+        [pairwise(combine, a[*index, ...].ravel()) for index in np.ndindex(shape)], shape
     )
 
 
