@@ -40,7 +40,7 @@ def lr_test(
             By default this is found out.
         replicates: Calibrate the test by this many datasets drawn from the null fit, which also
             serves where the chi-square law does not.
-        seed, design, settings: For those draws, as in `je.bootstrap`.
+        seed: Of those draws, which also take `design` and `settings`, as in `je.bootstrap`.
 
     Raises:
         DataError: If the fits are to different data.

@@ -110,11 +110,11 @@ def crb(
     """The least covariance that an unbiased estimator can have at `params`.
 
     Args:
-        n, design, settings: The experiment, as in `je.simulate`.
+        n: With `design` and `settings`, the experiment, as in `je.simulate`.
         of: A function `of(p)` giving a number, an array or a dict of them, to bound in place of
             the parameters. It may be estimable even where the information is singular.
         known: Names of parameters that are not estimated. Their rows of the bound are zero.
-        draws, seed: As in `je.expected_information`.
+        draws: With `seed`, as in `je.expected_information`.
 
     Raises:
         ModelError: If the bound does not exist, naming the condition that failed. Inside `jit`,

@@ -34,7 +34,7 @@ def expected_information(
     it is not an information.
 
     Args:
-        n, design, settings: The experiment, as in `je.simulate`.
+        n: With `design` and `settings`, the experiment, as in `je.simulate`.
         form: "score" for E[score score'], or "hessian" for -E[Hessian]. By default it is the score
             form, or the other where the two are shown to agree and it has the smaller error.
         draws: How often each distinct row is simulated: the number of rows if they are independent
