@@ -36,6 +36,8 @@ from jaxest.reporting import plot, report
 from jaxest.studies import Study, load_study, replicate, simulate, study
 from jaxest.tables import Matrix
 
+__version__ = "0.1.0"
+
 # Global, because in a scoped mode the arrays that a likelihood closes over would be float32.
 jax.config.update("jax_enable_x64", True)
 
