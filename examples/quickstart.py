@@ -8,16 +8,12 @@ from statsmodels.datasets import strikes
 
 import jaxest as je
 
-
-def loglik(p, y):
-    return stats.gamma.logpdf(y, p["shape"], scale=p["scale"])
-
-
-def simulate(key, p, design):
-    return p["scale"] * je.random.gamma(key, p["shape"], (design.n,))
-
-
-model = je.Model(loglik, {"shape": je.positive(1.0), "scale": je.positive(1.0)}, simulate=simulate)
+model = je.Model(
+    loglik=lambda p, y: stats.gamma.logpdf(y, p["shape"], scale=p["scale"]),  # of one observation
+    params={"shape": je.positive(1.0), "scale": je.positive(1.0)},
+    simulate=lambda key, p, design: p["scale"] * je.random.gamma(key, p["shape"], (design.n,)),
+)
 fit = je.fit(model, strikes.load().data["duration"])
 print(fit.summary(), end="\n\n")
-print(je.study(model, fit.params, n=[10, 50, 200, 1000], replicates=10_000, seed=0).summary())
+study = je.study(model, fit.params, n=[10, 50, 200, 1000], replicates=10_000, seed=0)
+print(study.summary())
