@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxest.engine.probing import Reader, Trace, is_usable, probe, trace_readers
+from jaxest.engine.totals import sizes_built_in
 from jaxest.engine.uses import Uses, uses_of
 from jaxest.errors import DataError, ModelError
 from jaxest.models import frames
@@ -36,11 +37,13 @@ class Reading:
         types: The columns that are read, each with `float`, `complex`, `int` or `bool`.
         summed: Whether the likelihood returns only a total, with no term for each row.
         uses: What the likelihood does with the columns.
+        sizes: The sample sizes for which a likelihood of one row looks like a dataset's total.
     """
 
     types: dict[Any, type]
     summed: bool
     uses: Uses
+    sizes: frozenset[float]
 
     def misfits(self, name: Any, array: np.ndarray) -> np.ndarray | None:
         """Which values cannot serve as the integers or booleans needed; None if all types can."""
@@ -164,11 +167,10 @@ def _read(model: Model, source: Source, extra: Extra) -> Reading:
     types = {name: trace.dtype(name) for name in trace.read}
     shapes = {name: source.shape(name)[one_row:] for name in types}
     summed = _check_result(trace, shapes, one_row)
-    uses = Uses()
-    if trace.types or any(len(source.shape(name)) > 1 for name in types):
-        data = as_data({name: jax.ShapeDtypeStruct(shapes[name], types[name]) for name in types})
-        uses = uses_of(model.loglik, params, data)
-    return Reading(types, summed, uses)
+    data = as_data({name: jax.ShapeDtypeStruct(shapes[name], types[name]) for name in types})
+    jaxpr = jax.make_jaxpr(lambda *given: model.loglik(*given))(params, data)
+    sizes = sizes_built_in(jaxpr, len(params)) if one_row else frozenset()
+    return Reading(types, summed, uses_of(jaxpr, params, data), sizes)
 
 
 def _of_data(function: Callable[[Data], Any], what: str, signature: str) -> Reader:

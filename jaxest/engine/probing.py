@@ -227,7 +227,13 @@ def _explain(
         return DataError(
             f"{what} reads column {name!r}, which the data does not have. {hint}{line}"
         )
-    if trace.source.bare and "string index" in str(error):
+    if type(error) is KeyError and params and error.args and error.args[0] in names:
+        return ModelError(
+            f"{what} reads {error.args[0]!r} from the parameters, but it is a column, and the "
+            f"function's form is {reader.signature}.{line}"
+        )
+    a_parameter = any(repr(name) in str(error) for name in params)
+    if trace.source.bare and "string index" in str(error) and not a_parameter:
         return DataError(
             f"{what} reads a column by name, but the data is a bare array. "
             f'Pass, or simulate, a dict of columns such as {{"y": y}}, or a data frame.{line}'

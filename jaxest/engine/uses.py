@@ -1,6 +1,5 @@
 """Reading from a likelihood's jaxpr what its columns are used for."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from jaxest.engine.jaxprs import grouped, walk
 from jaxest.models.arrays import Data, Params
 
 # Operations that only change a value's type or add and remove axes.
-_PASS_THROUGH = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
+PASS_THROUGH = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
 
 
 class _Origin(NamedTuple):
@@ -34,15 +33,15 @@ class Uses:
     limits: dict[Any, int] = field(default_factory=dict)
 
 
-def uses_of(loglik: Callable[..., Any], params: Params, data: Data) -> Uses:
-    """Trace `loglik` on arrays or their outlines, and follow each parameter and column."""
+def uses_of(jaxpr: Any, params: Params, data: Data) -> Uses:
+    """Follow each parameter and column through the jaxpr of `loglik(params, data)`."""
     uses, computed_with = Uses(), set()
 
     def follow(equation: JaxprEqn, operands: list[Any]) -> list[Any]:
         if (inner := grouped(equation)) is not None:
             return walk(inner, operands, follow, lambda *_: None)
         name, first = equation.primitive.name, operands[0] if operands else None
-        if name in _PASS_THROUGH:
+        if name in PASS_THROUGH:
             return [first]
         if name in ("lt", "add") and first and first.role == "column" and operands[1] is None:
             return [_Origin("wrapping", first.name)]
@@ -65,7 +64,7 @@ def uses_of(loglik: Callable[..., Any], params: Params, data: Data) -> Uses:
     columns = sorted(data) if isinstance(data, dict) else [None]
     origins = [_Origin("parameter", name) for name in sorted(params)]
     origins += [_Origin("column", name) for name in columns]
-    walk(jax.make_jaxpr(loglik)(params, data), origins, follow, lambda *_: None)
+    walk(jaxpr, origins, follow, lambda *_: None)
     # A column with other uses may be guarding its own index, as in jnp.where(y < 3, ...).
     uses.limits = {name: size for name, size in uses.limits.items() if name not in computed_with}
     return uses

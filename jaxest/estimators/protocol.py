@@ -69,7 +69,7 @@ def as_estimator(given: Any) -> Estimator:
     if isinstance(given, type) and issubclass(given, Estimator):
         raise ModelError(f"{given.__name__} is a class. Make an estimator: je.{given.__name__}().")
     if not callable(given):
-        raise ModelError(f"an estimator must be a function of the data, not {given!r}.")
+        raise ModelError(f"an estimator must be a function of the data, not {given!r:.60}.")
     return given if isinstance(given, Estimator) else Plain(given)
 
 

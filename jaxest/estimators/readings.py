@@ -74,9 +74,10 @@ def as_estimate(answer: Any) -> Estimate:
         answer = Estimate(answer)
     elif not isinstance(answer, Estimate):
         if not all(hasattr(answer, name) for name in ("params", "cov", "status")):
+            kind = "a bare array" if hasattr(answer, "shape") else type(answer).__name__
             raise ModelError(
                 'an estimator must return a dict such as {"mu": data.mean()}, a je.Estimate or a '
-                f"fit, not {type(answer).__name__}."
+                f"fit, not {kind}."
             )
         answer = Estimate(answer.params, status=answer.status, cov=answer.cov)
     if not answer.params:

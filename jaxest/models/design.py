@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import jaxpr_as_fun
 
 from jaxest.errors import DataError, ModelError
 from jaxest.models import frames
@@ -63,6 +64,8 @@ class Design:
         if name in self.unusable:
             raise DataError(self.unusable[name])
         hint = suggest(name, self.columns) if self.columns else f"Pass design={{{name!r}: ...}}."
+        if name == "n" or name in self.settings:
+            hint = "Write design.n." if name == "n" else f"Write design.settings[{name!r}]."
         raise ModelError(f"the design has no column {name!r}. {hint}")
 
     def __contains__(self, name: str) -> bool:
@@ -175,11 +178,33 @@ def simulate_dataset(
             "the model cannot draw data. Give je.Model a simulate=simulate(key, p, design)."
         )
     params, design = jax.tree.map(jnp.asarray, (params, design))
-    with explained("the simulator", "simulate(key, p, design)", params):
-        drawn = simulator(key, params, design)
-    if isinstance(drawn, Mapping) and drawn:
-        return {name: _checked(column, design.n, name) for name, column in drawn.items()}
-    return _checked(drawn, design.n, None)
+
+    def draw(key: Array, params: Params, design: Design) -> Data:
+        with explained("the simulator", "simulate(key, p, design)", params):
+            drawn = simulator(key, params, design)
+        if isinstance(drawn, Mapping) and drawn:
+            return {name: _checked(column, design.n, name) for name, column in drawn.items()}
+        return _checked(drawn, design.n, None)
+
+    jaxpr, shapes = jax.make_jaxpr(draw, return_shape=True)(key, params, design)
+    if _has_frozen_noise(jaxpr, design.n):
+        raise ModelError(
+            "the simulator does not use its key, so every replicate would get the same noise. Draw "
+            "from the key that it is given, with je.random or jax.random. NumPy's generators run "
+            "only once, when the function is compiled."
+        )
+    drawn = jaxpr_as_fun(jaxpr)(*jax.tree.leaves((key, params, design)))
+    return jax.tree.unflatten(jax.tree.structure(shapes), drawn)
+
+
+def _has_frozen_noise(jaxpr: Any, n: int) -> bool:
+    """Whether a simulator ignores its key, but has a key of its own or a constant for each row."""
+    key = jaxpr.jaxpr.invars[0]
+    operands = [atom for equation in jaxpr.eqns for atom in equation.invars]
+    if any(atom is key for atom in operands):
+        return False
+    own_key = any(jnp.issubdtype(atom.aval.dtype, jax.dtypes.prng_key) for atom in operands)
+    return own_key or any(np.shape(constant)[:1] == (n,) for constant in jaxpr.consts)
 
 
 def _checked(column: Any, n: int, name: str | None) -> Array:

@@ -60,6 +60,11 @@ def split_columns(data: Any) -> Mapping[Any, Any] | None:
             f"data must be an array, a dict of columns or a data frame, not {data!r}. "
             "Read a file first, for example with pandas.read_csv."
         )
+    if isinstance(data, tuple) and data and all(getattr(part, "ndim", 0) for part in data):
+        raise DataError(
+            "the data is a tuple of arrays, which could be columns or rows. Name the columns, as "
+            'in {"x": x, "y": y}, or stack the rows in one array.'
+        )
     return _Frame(data) if is_frame(data) else None
 
 

@@ -23,8 +23,9 @@ _REMEDIES: dict[type[Exception], str] = {
         "jnp.where(condition, a, b), `&`, `|`, jnp.maximum or jnp.minimum"
     ),
     jax.errors.TracerArrayConversionError: (
-        "passes a JAX value to NumPy or SciPy. Use jax.numpy and jax.scipy instead (jnp.log for "
-        "np.log), and index jnp.asarray(table) rather than a NumPy table"
+        "passes a JAX value to NumPy or SciPy, or mixes one with a pandas object. Use jax.numpy, "
+        "jax.scipy and jax.random instead (jnp.log for np.log), and wrap a table or a series in "
+        "jnp.asarray first"
     ),
     jax.errors.TracerIntegerConversionError: (
         "uses a JAX value as a Python integer, in range() or to index a list. Index "
@@ -75,6 +76,12 @@ def _diagnose(error: Exception, signature: str, params: Mapping[str, Any], data:
         return f"must have the form {signature}, but {text}."
     if isinstance(error, AttributeError) and error.name in params:
         return f"reads .{error.name}, but the parameters are a dict. Write p[{error.name!r}]."
+    if isinstance(error, TypeError) and any(repr(name) in text for name in params):
+        by_name = f"p[{next(iter(params))!r}]"
+        return (
+            f"does not read the parameters as the dict that they are ({text:.100}). Its form must "
+            f"be {signature}, in that order, with each parameter read by name: {by_name}."
+        )
     if "Design" in text and "design" in signature:
         return 'uses the design as a number or array. Write design.n or design["x"].'
     failure = f"failed with {type(error).__name__}: {text:.300}."
@@ -96,7 +103,8 @@ def users_line(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.filename.startswith(_OURS) and Path(frame.filename).name != "contextlib.py"
     ]
-    own = [frame for frame in frames if not frame.filename.startswith(_INSTALLED)] or frames[:1]
+    # Compiled extensions report paths that do not exist, and so have no source line.
+    own = [f for f in frames if f.line and not f.filename.startswith(_INSTALLED)] or frames[:1]
     if not own:
         return ""
     frame = own[-1]

@@ -226,6 +226,8 @@ def test_matrix_columns():
         (lambda p, obs: p["aa"], "'aa', which is not a parameter. Did you mean 'a'"),
         (lambda p, obs: p.a, r"Write p\['a'\]"),
         (lambda obs, p: p["a"], "It is a parameter"),
+        (lambda obs, p: obs["y"], r"'y' from the parameters, but it is a column"),
+        (lambda p, obs: jnp.log(next(iter(p))), "read by name"),
         (lambda p, obs: obs - p["a"], "dict of columns"),
         (lambda p, obs: jnp.log(obs), "dict of columns"),
         (lambda p, obs: obs.x, r"obs\['x'\]"),
@@ -241,6 +243,46 @@ def test_likely_mistakes_get_a_short_remedy(loglik, message):
     with pytest.raises((je.ModelError, je.DataError), match=message) as caught:
         take_one(model_of(loglik), CLEAN | {"m": np.ones((4, 2))})
     assert len(str(caught.value).splitlines()) <= 4
+
+
+GRID = np.arange(12.0)
+
+
+@pytest.mark.parametrize(
+    "loglik",
+    [
+        lambda p, y: -12 * jnp.log(p["a"]) - jnp.sum(y) / p["a"],
+        lambda p, y: -12 / 2 * jnp.log(jnp.sum((y - p["a"]) ** 2)),
+        lambda p, y: -jnp.sum((y - p["a"] * GRID) ** 2) / 2,
+        lambda p, y: -jnp.sum((y - jnp.cos(p["a"] * jnp.arange(12))) ** 2),
+        lambda p, y: -(GRID - p["a"]) @ (GRID - p["a"]),
+    ],
+)
+def test_a_total_is_not_taken_for_one_row(loglik):
+    with pytest.raises(je.ModelError, match=r'12 times.*per="dataset"'):
+        take_one(model_of(loglik), GRID)
+    assert take_one(model_of(loglik, per="dataset"), GRID).summed
+
+
+@pytest.mark.parametrize(
+    ("loglik", "data"),
+    [
+        (lambda p, y: jnp.sum(y * p["a"] - 12 * jax.nn.softplus(p["a"])), GRID),
+        (lambda p, y: y * p["a"] - 12 * jax.nn.softplus(p["a"]), GRID),
+        (lambda p, y: jnp.log(jnp.sum(jnp.exp(-((y - p["a"] * GRID) ** 2)))), GRID),
+        (lambda p, y: p["a"] * y - jnp.sum(jnp.exp(p["a"] * y * GRID)), GRID),
+        (lambda p, y: -jnp.sum((y - p["a"] * GRID) ** 2), np.eye(12)),
+    ],
+    ids=["idle sum", "binomial", "mixture", "integrated hazard", "vector rows"],
+)
+def test_a_row_may_hold_the_sample_size_by_chance(loglik, data):
+    assert take_one(model_of(loglik), data).nobs == 12
+
+
+def test_a_tuple_of_columns_is_not_taken_for_rows():
+    with pytest.raises(je.DataError, match="Name the columns"):
+        take_one(model_of(lambda p, row: row[1] * p["a"]), (GRID, GRID))
+    assert take_one(BARE, (1.0, 2.0)).nobs == 2
 
 
 def test_rules_for_series():

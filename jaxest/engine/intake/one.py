@@ -10,7 +10,7 @@ import numpy as np
 from jaxest.engine.columns import Extra, Reading, reading_of, row_count
 from jaxest.errors import DataError, ModelError
 from jaxest.models import frames
-from jaxest.models.arrays import Array
+from jaxest.models.arrays import Array, is_traced
 from jaxest.models.model import Model
 from jaxest.models.sample import Sample
 from jaxest.models.source import Source, as_data
@@ -157,11 +157,24 @@ def rules_for(
             f"{'cluster' if weights is None else 'weights'}= needs a term for each row, but the "
             "log-likelihood returns only their sum. Return the terms instead."
         )
+    _refuse_a_total(reading, source)
     named = {n: labels for n in reading.types if (labels := source.labels(n))}
     titles = source.option(weights, "weights")[1], source.option(cluster, "cluster")[1]
     return Rules(
         reading, missing, series, reading.labels(model, named) if named else {}, named, titles
     )
+
+
+def _refuse_a_total(reading: Reading, source: Source) -> None:
+    name = next(iter(reading.types))
+    rows = source.shape(name)[0]
+    # A study tries many sizes, so a match there may be chance, and it checks the model anyway.
+    if rows in reading.sizes and not is_traced(source.array(name)):
+        raise ModelError(
+            f"the log-likelihood is called on one row at a time, but it adds up {rows} terms or "
+            f"multiplies by {rows}, the number of rows, so each would count {rows} times. Return "
+            'one row\'s term and read covariates from the data, or pass per="dataset" to je.Model.'
+        )
 
 
 def rows_of(source: Source, reading: Reading, weights: Any, cluster: Any) -> Rows:
