@@ -28,6 +28,7 @@ _NOTE_POINTS, _NOTE_LINES = 8.0, 3
 # The mean width of a letter and the height of a line, in font sizes.
 _LETTER, _LEADING = 0.58, 1.35
 _NOTE = "jaxest-note"
+_UNBROKEN = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 
 
 def axes_for(ax: Axes | None) -> Axes:
@@ -62,11 +63,11 @@ def literal(text: str) -> str:
     return f" {text}" if text.startswith("_") else text
 
 
-def view(values: np.ndarray, *include: float) -> tuple[float, float]:
+def view(values: np.ndarray, *include: float, wild: float = _WILD_SHARE) -> tuple[float, float]:
     """A range that holds the bulk of the values, and the finite ones of `include`."""
     values, ends = values[np.isfinite(values)], [end for end in include if np.isfinite(end)]
     if len(values):
-        shares = [0, _WILD_SHARE, 0.25, 0.75, 1 - _WILD_SHARE, 1]
+        shares = [0, wild, 0.25, 0.75, 1 - wild, 1]
         least, low, first, third, high, most = np.quantile(values, shares)
         if reach := _FENCE * (third - first):
             low, high = max(low, first - reach), min(high, third + reach)
@@ -95,9 +96,11 @@ def finish(
 
     def fitted(text: str, length: float, size: Any, lines: int = 2) -> str:
         letters = int(length / (_LETTER * FontProperties(size=size).get_size_in_points()))
-        return literal(textwrap.fill(text, max(letters, 24), max_lines=lines, placeholder=" …"))
+        text = text.replace(" = ", _UNBROKEN)
+        text = textwrap.fill(text, max(letters, 24), max_lines=lines, placeholder=" …")
+        return literal(text.replace(_UNBROKEN, " = "))
 
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
     # A label may be a little longer than its axis.
     ax.set_title(fitted(title, 1.1 * width, "medium"), fontsize="medium", usetex=False)
     ax.set_xlabel(fitted(x, 1.1 * width, "medium"), usetex=False)

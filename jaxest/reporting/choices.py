@@ -27,8 +27,10 @@ def require_study(study: Any) -> None:
 def chosen_cells(study: Study, which: Mapping[str, Any]) -> list[CellResult]:
     """The cells that match, where `n` may be a list."""
     require_study(study)
-    sizes = dict.fromkeys(options(which.get("n"), "n"))
-    return [cell for n in sizes for cell in study.select(**{**which, "n": n})]
+    labels = dict(which)
+    labels = {**(labels.pop("settings", None) or {}), **labels}
+    sizes = dict.fromkeys(options(labels.get("n"), "n"))
+    return [cell for n in sizes for cell in study.select(settings={**labels, "n": n})]
 
 
 def chosen_sizes(study: Study, which: Mapping[str, Any]) -> list[CellResult]:
@@ -60,13 +62,18 @@ def chosen_estimators(
 ) -> tuple[str, list[str]]:
     """The target, and the estimators of it: those named, or else all that estimate it."""
     names = named_estimators(cells, estimator)
-    gives = {name: {t for cell in cells for t in cell.targets(name)} for name in names}
+    gives = {name: targets_of(cells, name) for name in names}
     targets = [t for t in cells[0].protocol.targets if any(t in own for own in gives.values())]
     target = choose(target, targets, "target")
     lacking = [name for name in names if target not in gives[name]]
     if lacking and estimator is not None:
         raise ModelError(f"{lacking[0]!r} does not estimate {target!r}. Leave it out.")
     return target, [name for name in names if name not in lacking]
+
+
+def targets_of(cells: Sequence[CellResult], estimator: str) -> set[str]:
+    """What an estimator estimates. A cell in which it never answered lists every target."""
+    return set.intersection(*(set(result.targets(estimator)) for result in cells))
 
 
 def named_estimators(cells: Sequence[CellResult], estimator: Any) -> list[str]:
@@ -113,7 +120,12 @@ def heading(study: Study, cells: Sequence[CellResult], subject: str, skip: Colle
     rows = [study.labels(result.cell) for result in cells]
     names = dict.fromkeys([*varying(study, study.cells), "n"])
     same = [name for name in names if len({row[name] for row in rows}) == 1 and name not in skip]
-    return ", ".join(filter(None, [subject, describe(rows[0], same)]))
+    return joined(subject, describe(rows[0], same))
+
+
+def joined(*phrases: str) -> str:
+    """Those that are not empty, with commas."""
+    return ", ".join(filter(None, phrases))
 
 
 def percent(share: float) -> str:
@@ -123,7 +135,7 @@ def percent(share: float) -> str:
     return f"{share:.{places}%}"
 
 
-def left_out(counts: Iterable[tuple[str, int, int]], why: str, what: str = "replicates") -> str:
+def left_out(counts: Iterable[tuple[str, Any, int]], why: str, what: str = "replicates") -> str:
     """A note on what a plot lacks, given (where, lacking, of how many) for each of its parts."""
     counts = list(counts)
     short = [count for count in counts if count[1]]

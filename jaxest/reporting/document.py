@@ -29,6 +29,8 @@ _MEANINGS = {
     "invalid": "The dataset was bad input.",
     "failed": "The estimator raised an exception, or gave a value that is not finite.",
 }
+_USED = {status: "yes" if ok else "no" for status, ok in zip(STATUSES, USABLE, strict=True)}
+_USED["failed"] = "if finite"
 
 
 def report(study: Study, path: str | os.PathLike[str], *, title: str = "Monte Carlo study") -> Path:
@@ -72,7 +74,8 @@ def _contents(study: Study) -> dict[str, Any]:
             "study.verdicts() has them all."
         )
         found = sorted(found, key=lambda one: order.index(one.worst))[:_MOST_CONCLUSIONS]
-    statuses = _statuses(study)
+    level = study.protocol.level
+    slack = verdicts.COVERAGE * min(level, 1 - level)
     return {
         "scope": _scope(study),
         "cautions": [*study.notes, *_losses(study), *cautions],
@@ -80,11 +83,12 @@ def _contents(study: Study) -> dict[str, Any]:
         "cases": len({(c.cell.truth, repr(c.cell.settings)) for c in study.cells}),
         "largest": max(result.cell.n for result in study.cells),
         "rules": verdicts,
+        "coverages": (level - slack, level + slack),
         "gallery": gallery(study),
         "key": key,
         "tables": [table for table in (*tables.figures, tables.verdicts) if table.rows],
         "cut": len({row["target"] for row in rows}) > summaries.MOST_TARGETS,
-        "statuses": statuses,
+        "statuses": _statuses(study),
         "by_cell": tables.statuses,
         "protocol": _protocol(study),
         "truths": _truths(study),
@@ -115,7 +119,7 @@ def _totals(study: Study) -> dict[str, Counter[str]]:
 def _losses(study: Study) -> list[str]:
     """A sentence for each estimator that failed anywhere."""
     lost = {
-        name: (sum(own[s] for s, ok in zip(STATUSES, USABLE, strict=True) if not ok), own.total())
+        name: (sum(own[status] for status, used in _USED.items() if used != "yes"), own.total())
         for name, own in _totals(study).items()
     }
     return [
@@ -126,10 +130,8 @@ def _losses(study: Study) -> list[str]:
 
 
 def _statuses(study: Study) -> Table:
-    used = dict(zip(STATUSES, ["yes" if ok else "no" for ok in USABLE], strict=True))
-    used["failed"] = "if finite"
     rows = [
-        [name, s, _MEANINGS.get(s, ""), used[s], count, choices.percent(count / own.total())]
+        [name, s, _MEANINGS.get(s, ""), _USED[s], count, choices.percent(count / own.total())]
         for name, own in _totals(study).items()
         for s, count in own.items()
         if count

@@ -47,17 +47,19 @@ def gallery(study: Study) -> Gallery:
         where = choices.describe(study.labels(focus.cell), apart)
         why = ", the case with the worst verdicts" * bool(study.findings)
         notes.append(f"The plots go through {where}{why}. Each title says what is held fixed.")
+    gives = {name: choices.targets_of(study.cells, name) for name in study.protocol.estimators}
     givers = {
         target: names
         for target in study.protocol.targets
-        if (names := [e for e in study.protocol.estimators if target in focus.targets(e)])
+        if (names := [name for name, own in gives.items() if target in own])
     }
     axes = list(_axes(study, focus))
     planned = [
         (target, list(_of_target(study, focus, axes[:_MOST_AXES], target, names)))
         for target, names in list(givers.items())[:_MOST_TARGETS]
     ]
-    planned.append(("Parameters together", list(_of_pairs(study, focus))))
+    planned.append(("Parameters together", list(_of_pairs(study, focus, gives))))
+    planned.append(("Failed replicates", list(_of_failures(study, axes[:_MOST_AXES], givers))))
     planned.append(("Statistics", list(_of_statistics(study, focus, axes[:_MOST_AXES]))))
     planned = [(heading, drawings) for heading, drawings in planned if drawings]
     # The longest sections give way first.
@@ -127,10 +129,6 @@ def _of_target(
                 any(at.with_interval for at in found),
                 "The share of intervals that hold the truth.",
             ),
-            plot.failures: (
-                any(at.used < at.replicates for at in found),
-                "The share of replicates that gave no estimate.",
-            ),
         }
         own = [
             (caption, partial(draw, study, target, names, **which))
@@ -141,7 +139,7 @@ def _of_target(
         later += own[1:] if i else []
     sizes = _sizes(study, focus)
     for name in names[:_MOST_ESTIMATORS]:
-        caption = "Standardised estimates. They should approach the curve as n grows."
+        caption = "Standardised estimates. Normal ones approach the curve as n grows."
         yield caption, partial(plot.standardised, study, target, name, **sizes)
         caption = "The shape alone: normal estimates lie along the line."
         yield caption, partial(plot.qq, study, target, name, by="sd", **sizes)
@@ -151,15 +149,36 @@ def _of_target(
     yield from later
 
 
-def _of_pairs(study: Study, focus: CellResult) -> Iterator[Drawing]:
+def _of_pairs(study: Study, focus: CellResult, gives: dict[str, set[str]]) -> Iterator[Drawing]:
     sizes = _sizes(study, focus)
-    for name in list(study.protocol.estimators)[:_MOST_ESTIMATORS]:
-        for n in dict.fromkeys([sizes["n"][0], sizes["n"][-1]]):
-            which = sizes | {"n": n}
-            pair = [t for t in study.cell(**which).targets(name) if t in study.protocol.free][:2]
-            if len(pair) == 2:
-                caption = "Two estimates together. An efficient estimator's ellipse is the bound's."
-                yield caption, partial(plot.scatter, study, pair, name, **which)
+    caption = "Two estimates together. An efficient estimator's ellipse is the bound's."
+    for name, targets in list(gives.items())[:_MOST_ESTIMATORS]:
+        pair = [target for target in study.protocol.free if target in targets][:2]
+        if len(pair) == 2:
+            for n in dict.fromkeys([sizes["n"][0], sizes["n"][-1]]):
+                yield caption, partial(plot.scatter, study, pair, name, **sizes | {"n": n})
+
+
+def _of_failures(
+    study: Study, axes: Sequence[Any], givers: dict[str, list[str]]
+) -> Iterator[Drawing]:
+    """A fit that fails loses all its targets at once, and those share a plot."""
+    for which in axes:
+        cells = study.select(settings=which["settings"])
+        alike: dict[tuple[Any, ...], list[str]] = {}
+        for target, names in list(givers.items())[:_MOST_TARGETS]:
+            lost = [
+                (name, i, count)
+                for name in names[:MOST_LINES]
+                for i, result in enumerate(cells)
+                if (count := result.replicates - result.measures[name, target].used)
+            ]
+            if lost:
+                alike.setdefault(tuple(lost), []).append(target)
+        for first, *others in alike.values():
+            caption = "The share of replicates that gave no estimate."
+            caption += f" It is the same for {', '.join(others)}." * bool(others)
+            yield caption, partial(plot.failures, study, first, givers[first][:MOST_LINES], **which)
 
 
 def _of_statistics(study: Study, focus: CellResult, axes: Sequence[Any]) -> Iterator[Drawing]:

@@ -1,12 +1,11 @@
 """Plots of how estimates are distributed, against the law that they should follow."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jaxest.errors import DataError, ModelError
+from jaxest.errors import ModelError
 from jaxest.reporting import choices
 from jaxest.reporting.canvas import (
     COLOURS,
@@ -19,19 +18,13 @@ from jaxest.reporting.canvas import (
     padded,
     view,
 )
+from jaxest.reporting.samples import By, of_estimates, of_statistic, of_values
 from jaxest.studies import Study
-from jaxest.studies.outcomes import CellResult, choose
 
-By = str | Callable[[np.ndarray, Any, int], Any] | None
-
-_SCALES = {
-    "bound": "(estimate − truth) / √(Cramér-Rao bound)",
-    "sd": "(estimate − mean) / standard deviation",
-    "se": "(estimate − truth) / reported standard error",
-    "estimate": "estimate",
-}
 # The normal curve is drawn at least this far out.
 _NORMAL_REACH = 4.0
+# A density is too low to see in its last few per cent, which the QQ plot shows.
+_FAINT_SHARE = 0.02
 _FEWEST_BINS, _MOST_BINS = 12, 160
 # A QQ plot shows about this many ranks, evenly spaced on the logit scale so as to keep the tails.
 _QQ_POINTS = 120
@@ -39,16 +32,6 @@ _QQ_BAND = 0.95
 # A QQ plot's view ends this many times the law's own range beyond that range.
 _QQ_REACH = 1.5
 _DASHES = ((1, 1), (4, 1, 1, 1), (3, 1))
-
-
-@dataclass(frozen=True)
-class _Samples:
-    """The finite values to draw under each label, and the words around them."""
-
-    values: dict[str, np.ndarray]
-    title: str
-    scale: str
-    notes: list[str]
 
 
 def standardised(
@@ -69,27 +52,28 @@ def standardised(
             `by(estimate, true, n)` of arrays gives any other scale. The default is "bound" where
             there is one, and otherwise "sd".
     """
-    samples = _estimates(study, target, estimator, by, which)
+    samples = of_estimates(study, target, estimator, by, which)
     ax = axes_for(ax)
-    views = [view(values, -_NORMAL_REACH, _NORMAL_REACH) for values in samples.values.values()]
+    reach, alone = (-_NORMAL_REACH, _NORMAL_REACH), len(samples.values) == 1
+    views = [view(values, *reach, wild=_FAINT_SHARE) for values in samples.values.values()]
     low, high, outside = np.min(views), np.max(views), []
     for i, (label, values) in enumerate(samples.values.items()):
         if not len(values):
             continue
-        edges = _edges(values, low, high)
+        edges = _edges(values, low, high, stepped=alone)
         counts = np.histogram(values, len(edges) - 1, (edges[0], edges[-1]))[0]
         # Over all values, those out of view too, so that heights compare with the curve's.
         density = counts / (len(values) * np.diff(edges))
         outside.append((label, np.count_nonzero((values < low) | (values > high)), len(values)))
         style: dict[str, Any] = {"color": COLOURS[i], "label": literal(label)}
-        if len(samples.values) == 1:
+        if alone:
             ax.stairs(density, edges, fill=True, alpha=0.55, **style)
             continue
         last = i == len(samples.values) - 1
         middles = np.r_[edges[0], (edges[1:] + edges[:-1]) / 2, edges[-1]]
         dashes = (None, None) if last else _DASHES[i % len(_DASHES)]
         ax.plot(middles, np.pad(density, 1), linewidth=1.6, dashes=dashes, **style)
-    z = np.r_[low, np.linspace(-_NORMAL_REACH, _NORMAL_REACH, 161), high]
+    z = np.r_[low, np.linspace(*reach, 161), high]
     ax.plot(z, np.exp(-z * z / 2) / np.sqrt(2 * np.pi), color=ink(), lw=1, label="standard normal")
     ax.set_xlim(low, high)
     ax.set_ylim(bottom=0, auto=None)
@@ -97,12 +81,13 @@ def standardised(
     return finish(ax, samples.title, samples.scale, "density", notes)
 
 
-def _edges(values: np.ndarray, low: float, high: float) -> np.ndarray:
+def _edges(values: np.ndarray, low: float, high: float, *, stepped: bool) -> np.ndarray:
     """Even bins over the part of the view that has values, so that a cliff stays one."""
     low, high = max(low, values.min()), min(high, values.max())
     first, third = np.quantile(values, [0.25, 0.75])
-    # A little wider than Freedman and Diaconis's, since curves are laid over one another.
-    width = 2.6 * (third - first) / len(values) ** (1 / 3)
+    # Scott's widths for a histogram and for a frequency polygon, in interquartile ranges.
+    factor, rate = (2.6, 1 / 3) if stepped else (1.6, 1 / 5)
+    width = factor * (third - first) / len(values) ** rate
     if low >= high:
         return low + np.array([-0.05, 0.05])
     count = int(np.clip((high - low) / width if width else np.inf, _FEWEST_BINS, _MOST_BINS))
@@ -139,15 +124,15 @@ def qq(
     from scipy.special import betaincinv, expit, logit
 
     quantile, name = _read_law(law)
-    of_estimates = any(option is not None for option in (target, estimator, by))
+    about_estimates = any(option is not None for option in (target, estimator, by))
     if not isinstance(study, Study):
-        samples = _plain(study, of_estimates or statistic is not None or bool(which))
+        samples = of_values(study, about_estimates or statistic is not None or bool(which))
     elif statistic is None:
-        samples = _estimates(study, target, estimator, by, which)
-    elif of_estimates:
+        samples = of_estimates(study, target, estimator, by, which)
+    elif about_estimates:
         raise ModelError("a statistic has no target, estimator or by=. Leave those out.")
     else:
-        samples = _statistics(study, statistic, which)
+        samples = of_statistic(study, statistic, which)
     ax, points = axes_for(ax), {}
     for label, values in samples.values.items():
         if count := len(values):
@@ -157,7 +142,7 @@ def qq(
             points[label] = count, ranks, quantile((ranks + 0.5) / count), np.sort(values)[ranks]
     notes = samples.notes
     if points:
-        # The k-th of n uniform values is Beta(k, n + 1 - k). The fewest values give the widest band.
+        # The k-th of n uniform values is Beta(k, n + 1 - k). The fewest values set the band.
         count, ranks, x, _ = min(points.values(), key=lambda own: own[0])
         tails = (1 - _QQ_BAND) / 2, (1 + _QQ_BAND) / 2
         band = [quantile(betaincinv(ranks + 1, count - ranks, tail)) for tail in tails]
@@ -167,7 +152,7 @@ def qq(
         outside = []
         for i, (label, (total, _, own, y)) in enumerate(points.items()):
             seen, values = (low <= y) & (y <= high), samples.values[label]
-            style = {"color": COLOURS[i], "markersize": 3, "markeredgewidth": 0}
+            style: dict[str, Any] = {"color": COLOURS[i], "markersize": 3, "markeredgewidth": 0}
             ax.plot(own[seen], y[seen], MARKERS[i], label=literal(label), **style)
             outside.append((label, np.count_nonzero((values < low) | (values > high)), total))
         words = f"the law, with its {_QQ_BAND:.0%} pointwise band"
@@ -198,80 +183,3 @@ def _read_law(law: Any) -> tuple[Callable[[np.ndarray], np.ndarray], str]:
         return quantile, getattr(law, "name", None) or str(law)
     given = [*map(choices.show, law.args), *(f"{k}={choices.show(v)}" for k, v in law.kwds.items())]
     return quantile, f"{law.dist.name}({', '.join(given)})"
-
-
-def _estimates(study: Study, target: Any, estimator: Any, by: By, which: Any) -> _Samples:
-    cells = choices.chosen_sizes(study, which)
-    target, estimator = choices.chosen_pair(cells, target, estimator)
-    unbounded = choices.no_bound(cells, target)
-    if not all(result.bound[target, target] > 0 for result in cells):
-        unbounded = unbounded or "The Cramér-Rao bound is zero."
-    if by == "bound" and unbounded:
-        raise ModelError(f'by="bound" needs one. {unbounded} Pass by="sd" or by="se".')
-    notes = [unbounded] if by is None else []
-    by = ("sd" if unbounded else "bound") if by is None else by
-    if not callable(by):
-        choose(by, _SCALES, "scale")
-    values, failed, unscaled = {}, [], []
-    for result in cells:
-        label, used = _size(result), result.draws(target, estimator).used
-        scaled = _scaled(result, target, estimator, by)[used]
-        values[label] = scaled[np.isfinite(scaled)]
-        failed.append((label, len(used) - len(scaled), len(used)))
-        unscaled.append((label, len(scaled) - len(values[label]), len(scaled)))
-    why = {"se": "have no standard error", "sd": "have no spread to divide by"}
-    notes += [
-        choices.left_out(failed, "failed and are left out"),
-        choices.left_out(unscaled, why.get(str(by), "are not finite on this scale"), "estimates"),
-    ]
-    scale = _SCALES.get(str(by)) or getattr(by, "__name__", "<lambda>")
-    title = choices.heading(study, cells, f"{target} by {estimator}", skip=["n"])
-    return _Samples(values, title, scale.replace("<lambda>", "rescaled estimate"), notes)
-
-
-@np.errstate(all="ignore")
-def _scaled(result: CellResult, target: str, estimator: str, by: By) -> np.ndarray:
-    draws = result.draws(target, estimator)
-    if callable(by):
-        scaled = np.asarray(by(draws.estimate.copy(), np.copy(draws.true), result.cell.n), float)
-        if scaled.shape != draws.estimate.shape:
-            raise ModelError(f"by must give a value for each estimate, not shape {scaled.shape}.")
-        return scaled
-    if by == "se":
-        if draws.se is None:
-            raise ModelError(f'{estimator!r} gives no standard errors. Pass by="sd".')
-        return draws.error / draws.se
-    if by == "sd":
-        at = result.measures.get((estimator, target))
-        return (draws.error - at.bias.value) / np.sqrt(at.variance.value) if at else draws.error
-    return draws.error / np.sqrt(result.bound[target, target]) if by == "bound" else draws.estimate
-
-
-def _statistics(study: Study, name: str, which: Any) -> _Samples:
-    cells = choices.chosen_sizes(study, which)
-    name = choose(name, cells[0].statistics, "statistic")
-    values = [(_size(result), result.statistics[name]) for result in cells]
-    return _finite(values, choices.heading(study, cells, name, skip=["n"]), name)
-
-
-def _plain(values: Any, with_choices: bool) -> _Samples:
-    array = np.asarray(values)
-    if array.ndim != 1 or array.dtype.kind not in "biuf" or not len(array):
-        raise DataError(
-            f"qq takes a study or a vector of numbers, not a {type(values).__name__} of shape "
-            f"{array.shape}."
-        )
-    if with_choices:
-        raise ModelError("plain values have no targets, statistics or cells. Pass only law=.")
-    return _finite([(f"{len(array):,} values", array)], "", "quantile of the values")
-
-
-def _finite(values: Sequence[tuple[str, np.ndarray]], title: str, scale: str) -> _Samples:
-    kept = {label: own[np.isfinite(own)].astype(float) for label, own in values}
-    counts = [(label, len(own) - len(kept[label]), len(own)) for label, own in values]
-    note = choices.left_out(counts, "are not finite and are left out", "values")
-    return _Samples(kept, title, scale, [note])
-
-
-def _size(result: CellResult) -> str:
-    return f"n = {result.cell.n:,}"

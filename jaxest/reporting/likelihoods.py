@@ -1,6 +1,7 @@
 """Plots of a fit's profile likelihood: the curve of one scalar, and the region of two."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from jaxest.studies.outcomes import choose
 from jaxest.tables import format_number
 
 _DASHES = ("-", "--", ":", "-.")
+_SHADE: dict[str, Any] = {"color": COLOURS[0], "alpha": 0.12, "linewidth": 0}
 
 
 def profile(profile: Profile, name: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -37,8 +39,7 @@ def profile(profile: Profile, name: str | None = None, *, ax: Axes | None = None
         if not np.isnan([low, high]).any():
             left, right = np.clip([low, high], *ax.get_xlim())
             words = f"interval: {format_number(low)} to {format_number(high)}"
-            style = {"color": COLOURS[0], "alpha": 0.12, "linewidth": 0, "label": words}
-            ax.fill_between([left, right], 0, one.cutoff, **style)
+            ax.fill_between([left, right], 0, one.cutoff, label=words, **_SHADE)
     make_room(ax, 0.12)
     adjusted = ", adjusted to the sandwich" * (one.fit.method.cov == "sandwich")
     title = f"Profile likelihood of {name}"
@@ -51,7 +52,7 @@ def region(region: Region | Sequence[Region], *, ax: Axes | None = None) -> Axes
     Args:
         region: What `je.region` returns, or a list of them for the same pair at several levels.
     """
-    regions = list(region) if isinstance(region, list | tuple) else [region]
+    regions = list(region) if isinstance(region, Sequence) else [region]
     if not regions or not all(isinstance(one, Region) for one in regions):
         raise ModelError(f"this takes what je.region returns, not a {type(region).__name__}.")
     across, up = regions[0].names
@@ -63,13 +64,13 @@ def region(region: Region | Sequence[Region], *, ax: Axes | None = None) -> Axes
     points = np.vstack([own for one in regions for own in (one.points, one.value)])
     views = [padded(*view(np.empty(0), *column)) for column in points.T]
     for i, one in enumerate(regions):
-        ring = np.r_[: len(one.points), 0]
+        ring = np.append(np.arange(len(one.points)), 0)
         outline = np.clip(one.points[ring], *np.array(views).T)
         if not np.isnan(outline).any():
-            ax.fill(*outline.T, color=COLOURS[0], alpha=0.12, linewidth=0)
+            ax.fill(*outline.T, **_SHADE)
         # A line says that the region ends there, so an open side has none.
         outline[one.ends[ring] == "open"] = np.nan
-        style = {"color": COLOURS[0], "linestyle": _DASHES[i % len(_DASHES)]}
+        style: dict[str, Any] = {"color": COLOURS[0], "linestyle": _DASHES[i % len(_DASHES)]}
         ax.plot(*outline.T, **style, label=f"{100 * one.level:g}% region")
     estimates = np.unique([one.value for one in regions], axis=0)
     ax.plot(*estimates.T, "+", color=ink(), markersize=9, markeredgewidth=1.5, label="estimate")

@@ -1,5 +1,6 @@
 """Drawing any Monte Carlo figure against n, a true value or a setting, with its band."""
 
+import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from jaxest.tables import list_names
 _MOST_TICKS, _MOST_MARKERS = 8, 25
 # Values that span this ratio may be spaced more evenly on a logarithmic axis.
 _WIDE_RATIO = 8.0
+# Values that span this ratio have enough powers of ten for ticks.
+DECADES_RATIO = 300.0
 # Words along an axis are slanted when together they have more letters than this.
 _LEVEL_LETTERS = 45
 
@@ -67,7 +70,7 @@ class Chart:
         apart = choices.varying(self.study, self.cells)
         counts = (
             (
-                _joined(name * (len(self.names) > 1), choices.describe(labels, apart)),
+                choices.joined(name * (len(self.names) > 1), choices.describe(labels, apart)),
                 *count(result, name),
             )
             for result in self.cells
@@ -113,12 +116,8 @@ def lay_out(
 
 def _is_numeric(label: str, values: Iterable[Any]) -> bool:
     return label != "truth" and all(
-        isinstance(v, numbers.Real) and not isinstance(v, bool) and abs(v) < np.inf for v in values
+        isinstance(v, numbers.Real) and not isinstance(v, bool) and math.isfinite(v) for v in values
     )
-
-
-def _joined(*words: str) -> str:
-    return ", ".join(filter(None, words))
 
 
 def draw_lines(
@@ -131,7 +130,12 @@ def draw_lines(
 ) -> None:
     """A line and a band for each series and estimator. A figure that is not finite is a gap."""
     lines = [
-        (_joined(name, words), name, members, np.array([figure(c, name) for c in members], float))
+        (
+            choices.joined(name, words),
+            name,
+            members,
+            np.array([figure(c, name) for c in members], float),
+        )
         for words, members in chart.series.items()
         for name in chart.names
     ]
@@ -209,15 +213,17 @@ def _mark_axis(ax: Axes, chart: Chart) -> None:
         ax.set_xticks(x, words)
         ax.xaxis.set_minor_locator(NullLocator())
     elif ax.get_xscale() == "log":
-        _plain_log_ticks(ax, x.max() / x.min())
+        plain_log_ticks(ax.xaxis, x.max() / x.min())
 
 
-def _plain_log_ticks(ax: Axes, ratio: float) -> None:
-    from matplotlib.ticker import LogLocator, NullFormatter
+def plain_log_ticks(axis: Any, ratio: float) -> None:
+    """Ticks such as 0.2, 0.5, 1 on a logarithmic axis whose ends have this ratio."""
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-    ax.xaxis.set_major_locator(LogLocator(subs=(1,) if ratio > 500 else (1, 2, 5)))
-    ax.xaxis.set_major_formatter("{x:,.7g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    steps = LogLocator(subs=(1,) if ratio > DECADES_RATIO else (1, 2, 5))
+    axis.set_major_locator(steps if ratio > _WIDE_RATIO else MaxNLocator(5))
+    axis.set_major_formatter("{x:,.7g}")
+    axis.set_minor_formatter(NullFormatter())
 
 
 def _least_gap(rising: np.ndarray) -> float:

@@ -10,7 +10,7 @@ from jaxest.reporting import choices
 from jaxest.reporting.canvas import COLOURS, Axes, axes_for, finish, ink, make_room, padded, view
 from jaxest.studies import Study
 from jaxest.studies.measures import Draws
-from jaxest.studies.outcomes import CellResult, choose
+from jaxest.studies.outcomes import choose
 from jaxest.tables import list_names
 
 # More points than this hide one another, and are counted in a grid instead.
@@ -39,7 +39,7 @@ def scatter(
         targets: Two names. They may be left out where there are only two, or two free parameters.
     """
     result = choices.chosen_cell(study, which)
-    names, estimator = _two_targets(result, targets, estimator)
+    names, estimator = _two_targets(study, targets, estimator)
     draws = [result.draws(name, estimator) for name in names]
     used = draws[0].used & draws[1].used
     errors = np.array([one.error[used] for one in draws])  # [2, used]
@@ -65,8 +65,7 @@ def scatter(
     if len(seen[0]) > 2:
         outline = _ellipse(points.mean(axis=1), np.cov(points), radius)
         outline = np.where(outline[1] <= views[1][1], outline, np.nan)
-        words = "the same from the estimates' covariance"
-        words = words if np.isfinite(bound).all() else f"the estimates' {100 * level:g}% ellipse"
+        words = f"the estimates' {100 * level:g}% ellipse"
         ax.plot(*outline, "--", color=COLOURS[1], linewidth=1.3, label=words)
     ax.plot(*centre, "+", color=ink(), markersize=10, markeredgewidth=1.5, label="truth")
     ax.set(xlim=views[0], ylim=views[1])
@@ -84,15 +83,16 @@ def scatter(
     return finish(ax, choices.heading(study, [result], estimator), across, up, notes, "upper right")
 
 
-def _two_targets(result: CellResult, targets: Any, estimator: Any) -> tuple[list[str], str]:
-    names = choices.named_estimators([result], estimator)
-    known = [t for t in result.protocol.targets if any(t in result.targets(e) for e in names)]
+def _two_targets(study: Study, targets: Any, estimator: Any) -> tuple[list[str], str]:
+    names = choices.named_estimators(study.cells, estimator)
+    gives = {name: choices.targets_of(study.cells, name) for name in names}
+    known = [t for t in study.protocol.targets if any(t in own for own in gives.values())]
     if targets is None:
-        targets = known if len(known) == 2 else [t for t in known if t in result.protocol.free]
+        targets = known if len(known) == 2 else [t for t in known if t in study.protocol.free]
     if isinstance(targets, str) or len(set(targets)) != 2 or len(targets) != 2:
         raise ModelError(f"say which two targets, in a list. Choose from {list_names(known)}.")
     targets = [choose(name, known, "target") for name in targets]
-    able = [name for name in names if set(targets) <= set(result.targets(name))]
+    able = [name for name in names if set(targets) <= gives[name]]
     if not able:
         raise ModelError(f"no estimator gives both {targets[0]!r} and {targets[1]!r}.")
     return targets, choose(None, able, "estimator")
@@ -112,13 +112,15 @@ def _draw_cloud(ax: Axes, points: np.ndarray, views: Any) -> np.ndarray:
     count = seen.shape[1]
     if count <= _MOST_POINTS:
         alpha = float(np.clip(15 / np.sqrt(count + 1), 0.25, 0.9))
-        ax.scatter(*seen, s=7, color=COLOURS[0], alpha=alpha, linewidths=0, rasterized=True)
+        ax.scatter(
+            seen[0], seen[1], 7, color=COLOURS[0], alpha=alpha, linewidths=0, rasterized=True
+        )
         return seen
     bins = int(np.clip(np.sqrt(count) / 2, *_GRID))
     across, up = np.minimum(((seen - low) / (high - low) * bins).astype(int), bins - 1)
     counts = np.bincount(up * bins + across, minlength=bins * bins).reshape(bins, bins)
     shades = LinearSegmentedColormap.from_list("", ["#E3F0F9", COLOURS[5], COLOURS[0]])
-    edges = [np.linspace(*ends, bins + 1) for ends in views]
+    edges = [np.linspace(start, stop, bins + 1) for start, stop in views]
     style: dict[str, Any] = {"cmap": shades, "norm": PowerNorm(0.5, 0), "rasterized": True}
     ax.pcolormesh(*edges, np.ma.masked_equal(counts, 0), **style)
     words = f"{points.shape[1]:,} estimates, darker where denser"
@@ -150,7 +152,7 @@ def intervals(
     """A zip plot: the intervals, stacked from those that hold the truth best to those that miss.
 
     At the right coverage the misses begin at the dashed line, and lie evenly on both sides. Of many
-    intervals, 200 at evenly spaced ranks are drawn; the legend counts all.
+    intervals, 200 are drawn, with misses on each side in proportion; the legend counts all.
     """
     result = choices.chosen_cell(study, which)
     target, estimator = choices.chosen_pair([result], target, estimator)
@@ -163,11 +165,11 @@ def intervals(
     low, high, covered = _ranked(draws)
     count, origin, level = len(low), _origin(draws), study.protocol.level
     shown = min(count, _MOST_INTERVALS)
-    ranks = ((np.arange(shown) + 0.5) * count / max(shown, 1)).astype(int)
-    ends, heights = (
-        origin + np.array([low[ranks], high[ranks]]),
-        (ranks + 0.5) * 100 / max(count, 1),
-    )
+    shares = (np.arange(shown) + 0.5) / max(shown, 1)
+    # Taken kind by kind, so that the misses drawn lie on each side as often as all misses do.
+    by_kind = np.argsort(~covered * (1 + (high < 0)), kind="stable")
+    ranks = np.sort(by_kind[(shares * count).astype(int)])
+    ends, heights = origin + np.array([low[ranks], high[ranks]]), 100 * shares
     left, right = padded(*view(ends.ravel(), origin))
     ax = axes_for(ax)
     below, above = (
@@ -179,7 +181,7 @@ def intervals(
         (~covered[ranks], COLOURS[1], f"miss: {below} below, {above} above"),
         (covered[ranks], COLOURS[5], held),
     ):
-        drawn, label = np.clip(ends[:, own], left, right), words if count else None
+        drawn, label = np.clip(ends[:, own], left, right), words if count else ""
         ax.hlines(heights[own], *drawn, color=colour, linewidth=0.9, label=label)
     ax.vlines(origin, 0, 100, color=ink(), linewidth=1, label="truth")
     ax.axhline(100 * level, color=ink(), ls="--", lw=1, label=f"nominal {100 * level:g}%")
@@ -210,7 +212,7 @@ def _ranked(draws: Draws) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         high = np.where(np.isfinite(low), low + draws.width, high)
     has = draws.has_interval
     error, low, high, covered = error[has], low[has], high[has], draws.covered[has]
-    # How far the truth lies towards the end on its side: |z| over its quantile, for a Wald interval.
+    # How far the truth lies towards the end on its side: for Wald, |z| over its quantile.
     distance = np.nan_to_num(np.abs(error / (error - np.where(error > 0, low, high))))
     order = np.argsort(np.where(covered, np.minimum(distance, 1), 2 + distance))
     return low[order], high[order], covered[order]

@@ -1,5 +1,6 @@
 """A study's verdicts in plain sentences."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,9 +15,13 @@ _ADJECTIVES = {
     "efficient": "efficient",
 }
 _INTERVALS = {
-    YES: "Its intervals cover as they should.",
-    NO: "Its intervals do not cover as they should.",
-    UNDECIDED: "The coverage of its intervals is undecided.",
+    YES: "Its intervals cover as they should",
+    NO: "Its intervals do not cover as they should",
+    UNDECIDED: "The coverage of its intervals is undecided",
+}
+_UNMEASURED = {
+    "efficient": "There is no bound to judge its efficiency by.",
+    "covering": "It gave no intervals.",
 }
 
 
@@ -30,9 +35,13 @@ class Reason(NamedTuple):
 
 
 class Conclusion(NamedTuple):
-    """What a study found of one estimator and target, over all truths and settings."""
+    """What a study found of one estimator and target, over all truths and settings.
 
-    sentence: str
+    The sentences follow on from the subject: "For shape, mle" and "is consistent. It is ...".
+    """
+
+    subject: str
+    sentences: str
     reasons: list[Reason]
 
     @property
@@ -47,17 +56,29 @@ def conclusions(study: Study) -> list[Conclusion]:
     for finding in study.findings:
         groups.setdefault((finding.estimator, finding.target), []).append(finding)
     apart = [name for name in choices.varying(study, study.cells) if name != "n"]
-    silent = set(groups) - {
-        pair for result in study.cells for pair, at in result.measures.items() if at.with_interval
+    return [_conclude(study, found, apart) for found in groups.values()]
+
+
+def _unmeasured(study: Study, finding: Finding) -> list[str]:
+    """The properties that no number of replicates would decide."""
+    targets = study.protocol.free if finding.target == JOINT else [finding.target]
+    pairs = [(finding.estimator, target) for target in targets]
+    found = [c.measures[pair] for c in study.cells for pair in pairs if pair in c.measures]
+    lacks = {
+        "efficient": all(math.isnan(at.crb) for at in found),
+        "covering": not any(at.with_interval for at in found),
     }
-    return [_conclude(study, found, apart, pair in silent) for pair, found in groups.items()]
+    return [name for name, lacking in lacks.items() if lacking and name in finding.verdicts]
 
 
-def _conclude(study: Study, found: list[Finding], apart: list[str], silent: bool) -> Conclusion:
+def _conclude(study: Study, found: list[Finding], apart: list[str]) -> Conclusion:
     first, reasons = found[0], []
-    answers = {name: [one.verdicts[name].answer for one in found] for name in first.verdicts}
-    if silent:
-        answers.pop("covering", None)
+    unmeasured = _unmeasured(study, first)
+    answers = {
+        name: [one.verdicts[name].answer for one in found]
+        for name in first.verdicts
+        if name not in unmeasured
+    }
     for name, given in answers.items():
         example = found[given.index(worst := _worst(given))]
         because = example.verdicts[name].reason.rstrip(".")
@@ -67,12 +88,12 @@ def _conclude(study: Study, found: list[Finding], apart: list[str], silent: bool
             because = f"with {where}, for one, {because}"
         tally = ", ".join(counts) if len(found) > 1 else worst
         reasons.append(Reason(name, worst, tally, f"{because[0].upper()}{because[1:]}."))
-    return Conclusion(_sentence(first, answers, silent), reasons)
+    target = "all parameters together" if first.target == JOINT else first.target
+    sentences = [*_sentences(answers, len(found)), *(_UNMEASURED[name] for name in unmeasured)]
+    return Conclusion(f"For {target}, {first.estimator}", " ".join(sentences), reasons)
 
 
-def _sentence(first: Finding, answers: dict[str, list[str]], silent: bool) -> str:
-    joint, count = first.target == JOINT, len(next(iter(answers.values())))
-    subject = f"For {'all parameters together' if joint else first.target}, {first.estimator}"
+def _sentences(answers: dict[str, list[str]], count: int) -> list[str]:
     sorted_out: dict[str, list[str]] = {YES: [], NO: [], UNDECIDED: []}
     for name, adjective in _ADJECTIVES.items():
         if name in answers:
@@ -81,17 +102,15 @@ def _sentence(first: Finding, answers: dict[str, list[str]], silent: bool) -> st
     yes, no, undecided = sorted_out.values()
     everywhere = f" in all {count:,} cases" * (count > 1)
     told = [
-        f"{{}} is {_listed(yes, 'and')}{everywhere}." if yes else "",
-        f"{{}} is {_listed([f'not {words}' for words in no], 'and')}." if no else "",
-        f"{{}} may or may not be {_listed(undecided, 'or')}." if undecided else "",
+        f"is {_listed(yes, 'and')}{everywhere}." if yes else "",
+        f"is {_listed([f'not {words}' for words in no], 'and')}." if no else "",
+        f"may or may not be {_listed(undecided, 'or')}." if undecided else "",
     ]
-    sentences = [
-        text.replace("{}", "It" if i else subject, 1) for i, text in enumerate(filter(None, told))
-    ]
+    sentences = [f"It {text}" if i else text for i, text in enumerate(filter(None, told))]
     if "covering" in answers:
         given = answers["covering"]
-        sentences.append(f"{_INTERVALS[_worst(given)][:-1]}{_how_often(given)}.")
-    return " ".join(sentences + ["It gave no intervals."] * (silent and not joint))
+        sentences.append(f"{_INTERVALS[_worst(given)]}{_how_often(given)}.")
+    return sentences
 
 
 def _worst(answers: Sequence[str]) -> str:
@@ -102,7 +121,7 @@ def _how_often(answers: list[str]) -> str:
     worst = _worst(answers)
     if len(answers) == 1 or worst == YES:
         return ""
-    return f" (in {answers.count(worst):,} of {len(answers):,} cases)"
+    return f" ({answers.count(worst):,} of {len(answers):,} cases)"
 
 
 def _listed(words: list[str], conjunction: str) -> str:

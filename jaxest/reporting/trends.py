@@ -8,7 +8,14 @@ import numpy as np
 from jaxest.errors import ModelError
 from jaxest.reporting import choices
 from jaxest.reporting.canvas import Axes, axes_for, finish, ink
-from jaxest.reporting.lines import Chart, draw_bounds, draw_lines, lay_out
+from jaxest.reporting.lines import (
+    DECADES_RATIO,
+    Chart,
+    draw_bounds,
+    draw_lines,
+    lay_out,
+    plain_log_ticks,
+)
 from jaxest.studies import Study
 from jaxest.studies.measures import Figure, mean_of
 from jaxest.studies.outcomes import CellResult, choose
@@ -100,8 +107,6 @@ def coverage(
     **which: Any,
 ) -> Axes:
     """The share of each estimator's intervals that hold the truth. Arguments are as in `mse`."""
-    from matplotlib.ticker import PercentFormatter
-
     chart, target = _chart(study, target, estimator, against, which)
 
     def lacking(result: CellResult, name: str) -> tuple[int, int]:
@@ -117,12 +122,8 @@ def coverage(
         f"No intervals from {', '.join(silent)}." if silent else "",
         chart.left_out(lacking, "have no interval and are left out") if giving else "",
     ]
-    _finish(ax, chart, target, "coverage", *notes)
-    # The room for notes may reach past 100%, where a tick would make no sense.
-    percent = PercentFormatter(1, is_latex=False)
-    percent.set_axis(ax.yaxis)
-    ax.yaxis.set_major_formatter(lambda y, _: percent(y) if y <= 1 + 1e-9 else "")
-    return ax
+    _in_percent(ax)
+    return _finish(ax, chart, target, "coverage", *notes)
 
 
 def failures(
@@ -135,13 +136,11 @@ def failures(
     **which: Any,
 ) -> Axes:
     """The share of replicates that gave no estimate of a target. Arguments are as in `mse`."""
-    from matplotlib.ticker import PercentFormatter
-
     chart, target = _chart(study, target, estimator, against, which)
     ax = axes_for(ax)
     draw_lines(ax, chart, lambda c, name: mean_of(~c.draws(target, name).used), within=(0, 1))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return _finish(ax, chart, target, "replicates with no estimate")
+    _in_percent(ax)
+    return _finish(ax, chart, "failures", f"replicates with no estimate of {target}")
 
 
 def statistic(
@@ -192,6 +191,9 @@ def _draw(ax: Axes | None, chart: Chart, target: str, measure: str, **scale: Any
 def _with_bound(measure: str, words: str, chart: Chart, target: str, ax: Axes | None) -> Axes:
     ax = _draw(ax, chart, target, measure, within=(0, np.inf), log=True)
     draw_bounds(ax, chart, target)
+    low, high = ax.get_ylim()
+    if ax.get_yscale() == "log" and high / low < DECADES_RATIO:
+        plain_log_ticks(ax.yaxis, high / low)
     notes = choices.no_bound(chart.cells, target), _failed(chart, target)
     return _finish(ax, chart, target, words, *notes)
 
@@ -199,6 +201,19 @@ def _with_bound(measure: str, words: str, chart: Chart, target: str, ax: Axes | 
 def _reference(ax: Axes, height: float, label: str) -> None:
     if label not in ax.get_legend_handles_labels()[1]:
         ax.axhline(height, color=ink(), linestyle="--", linewidth=1.1, label=label)
+
+
+def _in_percent(ax: Axes) -> None:
+    from matplotlib.ticker import PercentFormatter
+
+    symbol = PercentFormatter().symbol  # Escaped if the user's ticks go through TeX.
+
+    def label(share: float, _: Any) -> str:
+        # Margins and the room for notes reach past 0% and 100%, where a tick makes no sense.
+        percent = round(100 * share, 9)
+        return f"{percent:zg}{symbol}" if 0 <= percent <= 100 else ""
+
+    ax.yaxis.set_major_formatter(label)
 
 
 def _failed(chart: Chart, target: str) -> str:
