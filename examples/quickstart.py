@@ -15,5 +15,6 @@ model = je.Model(
 )
 fit = je.fit(model, strikes.load().data["duration"])
 print(fit.summary(), end="\n\n")
-study = je.study(model, fit.params, n=[10, 50, 200, 1000], replicates=10_000, seed=0)
+truth = {name: round(value, 2) for name, value in fit.params.items()}
+study = je.study(model, truth, n=[10, 50, 200, 1000], replicates=10_000, seed=0)
 print(study.summary())
