@@ -1,5 +1,6 @@
 """Uniform(0, θ): an estimator that is consistent at the rate 1/n, not normal, and has no bound."""
 
+import numpy as np
 from jax.scipy import stats
 
 import jaxest as je
@@ -15,8 +16,9 @@ theta = 3.0
 study = je.study(model, {"theta": theta}, n=[10, 80], replicates=4000)
 print(study.summary(), "\n")
 
-first = study.cell(n=10).draws().estimate[0]
-print(f"replicate 0: estimate {first:.6f}, sample maximum {study.dataset(0, n=10).max():.6f}\n")
+# Every estimate is its sample's maximum.
+datasets = je.simulate(model, {"theta": theta}, n=10, replicates=4000)
+assert np.allclose(study.cell(n=10).draws().estimate, datasets.max(axis=1))
 
 table = study.table()
 table["exact mse"] = 2 * theta**2 / ((table["n"] + 1) * (table["n"] + 2))
