@@ -1,4 +1,4 @@
-"""What `import jaxest` costs, and what the changelog and the reference say of the package."""
+"""What `import jaxest` costs, and that the changelog, the reference and CI keep in step."""
 
 import re
 import subprocess
@@ -29,6 +29,14 @@ def test_importing_loads_no_library_but_jax_and_numpy():
 def test_the_changelog_starts_with_this_version():
     changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
     assert re.findall(r"^## (\d\S*)", changelog, re.MULTILINE)[0] == je.__version__
+
+
+def test_ci_runs_the_readmes_test_command():
+    readme, script = (
+        (ROOT / name).read_text(encoding="utf-8") for name in ("README.md", ".ci/run")
+    )
+    (command,) = re.findall(r"^```sh\n(.*pytest.*)$", readme, re.MULTILINE)
+    assert command in [line.strip() for line in script.splitlines()]
 
 
 def test_the_reference_has_every_public_name():
