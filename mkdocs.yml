@@ -8,7 +8,7 @@ theme:
   features: [content.code.copy, navigation.sections]
 
 nav:
-  - index.md
+  - Overview: index.md
   - Guide:
       - models.md
       - fitting.md
@@ -64,4 +64,4 @@ plugins:
             members_order: [__all__, source]
             docstring_section_style: list
             # Public in name, but only for JAX or for other parts of the package.
-            filters: ["!^_", "!^tree_(un)?flatten$", "!^(runner|method)$"]
+            filters: ["!^_", "!^tree_(un)?flatten$", "!^(runner|method|tails)$"]
