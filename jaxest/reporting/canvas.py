@@ -27,6 +27,10 @@ _FENCE = 6.0
 _NOTE_POINTS, _NOTE_LINES = 8.0, 3
 # The mean width of a letter and the height of a line, in font sizes.
 _LETTER, _LEADING = 0.58, 1.35
+# The same for a legend's row, and the width of the handles and gaps of two columns.
+_LEGEND_LEADING, _LEGEND_MARGINS = 1.5, 7.0
+# The data keep at least half of the height.
+_MOST_ROOM = 0.5
 _NOTE = "jaxest-note"
 _UNBROKEN = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 
@@ -88,14 +92,16 @@ def finish(
     x: str,
     y: str,
     notes: Iterable[str] = (),
-    legend: str = "best",
-    columns: int = 1,
+    *,
+    legend_above: bool = False,
 ) -> Axes:
-    """Label the axes, and write the notes in room that is made for them above the data."""
-    from matplotlib.font_manager import FontProperties
+    """Label the axes, and write the notes in room that is made for them above the data.
 
-    def fitted(text: str, length: float, size: Any, lines: int = 2) -> str:
-        letters = int(length / (_LETTER * FontProperties(size=size).get_size_in_points()))
+    Where the data leave no corner free, `legend_above` makes room there for the legend too.
+    """
+
+    def fitted(text: str, length: float, size: float | str, lines: int = 2) -> str:
+        letters = int(length / (_LETTER * _points(size)))
         text = text.replace(" = ", _UNBROKEN)
         text = textwrap.fill(text, max(letters, 24), max_lines=lines, placeholder=" …")
         return literal(text.replace(_UNBROKEN, " = "))
@@ -107,18 +113,14 @@ def finish(
     ax.set_ylabel(fitted(y, 1.2 * height, "medium"), usetex=False)
     ax.spines[["top", "right"]].set_visible(False)
     lines = [fitted(note, width, _NOTE_POINTS, _NOTE_LINES) for note in notes if note]
-    taken = _write_notes(ax, lines, height)
-    if ax.get_legend_handles_labels()[0]:
-        place: dict[str, Any] = {"loc": legend, "bbox_to_anchor": (0, 0, 1, 1 - taken)}
-        box = ax.legend(ncols=columns, fontsize="small", edgecolor="none", framealpha=0.75, **place)
-        box.set_in_layout(False)
-        for text in box.get_texts():
-            text.set_usetex(False)
+    taken = min(_write_notes(ax, lines) / height, _MOST_ROOM)
+    taken += _write_legend(ax, 1.15 * width, 1 - taken, legend_above) / height
+    _make_room(ax, min(taken, _MOST_ROOM))
     return ax
 
 
-def _write_notes(ax: Axes, notes: list[str], height: float) -> float:
-    """Add to the notes that the axes have, and return the share of the height that they take."""
+def _write_notes(ax: Axes, notes: list[str]) -> float:
+    """Add to the notes that the axes have, and return their height in points."""
     earlier = [text for text in ax.texts if text.get_gid() == _NOTE]
     notes = [text.get_text() for text in earlier] + notes
     for text in earlier:
@@ -128,12 +130,39 @@ def _write_notes(ax: Axes, notes: list[str], height: float) -> float:
     block = "\n".join(dict.fromkeys(notes))
     style: dict[str, Any] = {"fontsize": _NOTE_POINTS, "style": "italic", "usetex": False}
     ax.text(0.015, 0.995, block, transform=ax.transAxes, va="top", gid=_NOTE, **style)
-    taken = min((block.count("\n") + 1.3) * _LEADING * _NOTE_POINTS / height, 0.5)
-    make_room(ax, taken)
-    return taken
+    return (block.count("\n") + 1.3) * _LEADING * _NOTE_POINTS
 
 
-def make_room(ax: Axes, share: float) -> None:
+def _write_legend(ax: Axes, width: float, top: float, above: bool) -> float:
+    """Put a legend under the share `top` of the height, and return the points that it needs."""
+    labels, size = ax.get_legend_handles_labels()[1], _points("small")
+    if not labels:
+        return 0.0
+    half = -(-len(labels) // 2)
+    letters = sum(max(map(len, column), default=0) for column in (labels[:half], labels[half:]))
+    columns = 2 if above and (_LETTER * letters + _LEGEND_MARGINS) * size < width else 1
+    box = ax.legend(
+        loc="upper left" if above else "best",
+        bbox_to_anchor=(0, 0, 1, top),
+        ncols=columns,
+        columnspacing=1,
+        fontsize=size,
+        edgecolor="none",
+        framealpha=0.75,
+    )
+    box.set_in_layout(False)
+    for text in box.get_texts():
+        text.set_usetex(False)
+    return (len(labels) if columns == 1 else half) * _LEGEND_LEADING * size + size if above else 0.0
+
+
+def _points(size: float | str) -> float:
+    from matplotlib.font_manager import FontProperties
+
+    return FontProperties(size=size).get_size_in_points()
+
+
+def _make_room(ax: Axes, share: float) -> None:
     """Raise the top of the axes, to leave that share of their height empty."""
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(np.array(ax.get_ylim()))

@@ -120,12 +120,7 @@ def heading(study: Study, cells: Sequence[CellResult], subject: str, skip: Colle
     rows = [study.labels(result.cell) for result in cells]
     names = dict.fromkeys([*varying(study, study.cells), "n"])
     same = [name for name in names if len({row[name] for row in rows}) == 1 and name not in skip]
-    return joined(subject, describe(rows[0], same))
-
-
-def joined(*phrases: str) -> str:
-    """Those that are not empty, with commas."""
-    return ", ".join(filter(None, phrases))
+    return f"{subject} at {describe(rows[0], same)}" if same else subject
 
 
 def percent(share: float) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxest.errors import ModelError
 from jaxest.inference.profiles import Profile
 from jaxest.inference.regions import Region
-from jaxest.reporting.canvas import COLOURS, Axes, axes_for, finish, ink, make_room, padded, view
+from jaxest.reporting.canvas import COLOURS, Axes, axes_for, finish, ink, padded, view
 from jaxest.studies.outcomes import choose
 from jaxest.tables import format_number
 
@@ -40,10 +40,9 @@ def profile(profile: Profile, name: str | None = None, *, ax: Axes | None = None
             left, right = np.clip([low, high], *ax.get_xlim())
             words = f"interval: {format_number(low)} to {format_number(high)}"
             ax.fill_between([left, right], 0, one.cutoff, label=words, **_SHADE)
-    make_room(ax, 0.12)
     adjusted = ", adjusted to the sandwich" * (one.fit.method.cov == "sandwich")
     title = f"Profile likelihood of {name}"
-    return finish(ax, title, name, f"deviance{adjusted}", [one.message], "upper center", columns=2)
+    return finish(ax, title, name, f"deviance{adjusted}", [one.message], legend_above=True)
 
 
 def region(region: Region | Sequence[Region], *, ax: Axes | None = None) -> Axes:
@@ -75,4 +74,4 @@ def region(region: Region | Sequence[Region], *, ax: Axes | None = None) -> Axes
     estimates = np.unique([one.value for one in regions], axis=0)
     ax.plot(*estimates.T, "+", color=ink(), markersize=9, markeredgewidth=1.5, label="estimate")
     notes = dict.fromkeys(one.message for one in regions)
-    return finish(ax, "Profile-likelihood region", across, up, notes)
+    return finish(ax, "Profile-likelihood region", across, up, notes, legend_above=True)

@@ -61,6 +61,11 @@ class Chart:
         """Whether the axis is one of numbers, with something between its values."""
         return len(self.places) > 1 and _is_numeric(self.against, self.places)
 
+    @property
+    def shares_estimator(self) -> bool:
+        """Whether several lines are of one estimator, which the title then names for them all."""
+        return len(self.series) > 1 and len(self.names) == 1 and bool(self.names[0])
+
     def along(self, members: Iterable[CellResult]) -> np.ndarray:
         """The cells' places."""
         return np.array([self.places[self.study.labels(c.cell)[self.against]] for c in members])
@@ -70,7 +75,7 @@ class Chart:
         apart = choices.varying(self.study, self.cells)
         counts = (
             (
-                choices.joined(name * (len(self.names) > 1), choices.describe(labels, apart)),
+                _joined(name * (len(self.names) > 1), choices.describe(labels, apart)),
                 *count(result, name),
             )
             for result in self.cells
@@ -120,6 +125,10 @@ def _is_numeric(label: str, values: Iterable[Any]) -> bool:
     )
 
 
+def _joined(*words: str) -> str:
+    return ", ".join(filter(None, words))
+
+
 def draw_lines(
     ax: Axes,
     chart: Chart,
@@ -131,7 +140,7 @@ def draw_lines(
     """A line and a band for each series and estimator. A figure that is not finite is a gap."""
     lines = [
         (
-            choices.joined(name, words),
+            words if chart.shares_estimator else _joined(name, words),
             name,
             members,
             np.array([figure(c, name) for c in members], float),
@@ -177,7 +186,7 @@ def draw_bounds(ax: Axes, chart: Chart, target: str) -> None:
         y = np.where(y > 0, y, np.nan) if ax.get_yscale() == "log" else y
         if not np.isfinite(y).any():
             continue
-        colour = COLOURS[i] if len(chart.series) > 1 and len(chart.names) == 1 else ink()
+        colour = COLOURS[i] if chart.shares_estimator else ink()
         style: dict[str, Any] = {"color": colour, "linestyle": "--", "linewidth": 1.1, "zorder": 3}
         if chart.joined:
             ax.plot(x, y, **style, marker="_" if np.isnan(y).any() else "", gid="bound")
@@ -203,6 +212,8 @@ def _mark_axis(ax: Axes, chart: Chart) -> None:
         ax.set_xticks(x[::step], words[::step], usetex=False, **slant)
         ax.set_xlim(x.min() - 0.5, x.max() + 0.5)
         return
+    # The axis spans the values studied, whether or not they have a figure.
+    ax.update_datalim(np.column_stack([x, x]), updatey=False)
     spaced = np.sort(x)
     wide = spaced[0] > 0 and spaced[-1] >= _WIDE_RATIO * spaced[0]
     # Against n it is always logarithmic, where a bound is a straight line.

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxest.errors import ModelError
 from jaxest.reporting import choices
-from jaxest.reporting.canvas import COLOURS, Axes, axes_for, finish, ink, make_room, padded, view
+from jaxest.reporting.canvas import COLOURS, Axes, axes_for, finish, ink, padded, view
 from jaxest.studies import Study
 from jaxest.studies.measures import Draws
 from jaxest.studies.outcomes import choose
@@ -19,8 +19,8 @@ _MOST_POINTS, _GRID = 5000, (50, 140)
 _MOST_INTERVALS = 200
 # Past this correlation an ellipse is a line, and has no inside.
 _COLLINEAR = 1 - 1e-9
-# The share of the height that is kept clear for the legend.
-_LEGEND_ROOM = 0.2
+# The view leaves out this share of the drawn intervals' ends, on each side.
+_LONG_SHARE = 0.01
 
 
 def scatter(
@@ -69,7 +69,6 @@ def scatter(
         ax.plot(*outline, "--", color=COLOURS[1], linewidth=1.3, label=words)
     ax.plot(*centre, "+", color=ink(), markersize=10, markeredgewidth=1.5, label="truth")
     ax.set(xlim=views[0], ylim=views[1])
-    make_room(ax, _LEGEND_ROOM)
     count = errors.shape[1]
     notes = [
         choices.no_bound([result], *names),
@@ -80,7 +79,8 @@ def scatter(
         f"{'error in' if np.ndim(one.true) else 'estimate of'} {name}"
         for one, name in zip(draws, names, strict=True)
     )
-    return finish(ax, choices.heading(study, [result], estimator), across, up, notes, "upper right")
+    title = choices.heading(study, [result], estimator)
+    return finish(ax, title, across, up, notes, legend_above=True)
 
 
 def _two_targets(study: Study, targets: Any, estimator: Any) -> tuple[list[str], str]:
@@ -123,7 +123,7 @@ def _draw_cloud(ax: Axes, points: np.ndarray, views: Any) -> np.ndarray:
     edges = [np.linspace(start, stop, bins + 1) for start, stop in views]
     style: dict[str, Any] = {"cmap": shades, "norm": PowerNorm(0.5, 0), "rasterized": True}
     ax.pcolormesh(*edges, np.ma.masked_equal(counts, 0), **style)
-    words = f"{points.shape[1]:,} estimates, darker where denser"
+    words = f"{points.shape[1]:,} estimates, by density"
     ax.fill_between([], [], color=COLOURS[5], linewidth=0, label=words)
     return seen
 
@@ -170,7 +170,7 @@ def intervals(
     by_kind = np.argsort(~covered * (1 + (high < 0)), kind="stable")
     ranks = np.sort(by_kind[(shares * count).astype(int)])
     ends, heights = origin + np.array([low[ranks], high[ranks]]), 100 * shares
-    left, right = padded(*view(ends.ravel(), origin))
+    left, right = padded(*view(ends.ravel(), origin, wild=_LONG_SHARE))
     ax = axes_for(ax)
     below, above = (
         choices.percent(np.count_nonzero(~covered & side) / max(count, 1))
@@ -186,7 +186,6 @@ def intervals(
     ax.vlines(origin, 0, 100, color=ink(), linewidth=1, label="truth")
     ax.axhline(100 * level, color=ink(), ls="--", lw=1, label=f"nominal {100 * level:g}%")
     ax.set(xlim=(left, right), ylim=(0, 102), yticks=range(0, 101, 20))
-    make_room(ax, _LEGEND_ROOM * 0.7)
     beyond = np.count_nonzero((origin + low < left) | (origin + high > right))
     lacking = [("", result.replicates - count, result.replicates)]
     notes = [
@@ -198,7 +197,7 @@ def intervals(
     title = choices.heading(study, [result], f"{target} by {estimator}")
     across = f"interval for {target}" + ", less the truth" * np.ndim(draws.true)
     up = "rank by distance from the truth (%)"
-    return finish(ax, title, across, up, notes, "upper center", columns=2)
+    return finish(ax, title, across, up, notes, legend_above=True)
 
 
 @np.errstate(all="ignore")

@@ -14,9 +14,9 @@ from jaxest.studies.outcomes import CellResult, choose
 By = str | Callable[[np.ndarray, Any, int], Any] | None
 
 _SCALES = {
-    "bound": "(estimate − truth) / √(Cramér-Rao bound)",
-    "sd": "(estimate − mean) / standard deviation",
-    "se": "(estimate − truth) / reported standard error",
+    "bound": "error / √(Cramér-Rao bound)",
+    "sd": "(estimate − mean) / sd",
+    "se": "error / reported standard error",
     "estimate": "estimate",
 }
 

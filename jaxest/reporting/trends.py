@@ -22,6 +22,9 @@ from jaxest.studies.outcomes import CellResult, choose
 
 Estimators = str | Sequence[str] | None
 
+# More lines than this seldom leave a corner free.
+_MOST_BESIDE_LEGEND = 2
+
 
 def mse(
     study: Study,
@@ -191,11 +194,11 @@ def _draw(ax: Axes | None, chart: Chart, target: str, measure: str, **scale: Any
 def _with_bound(measure: str, words: str, chart: Chart, target: str, ax: Axes | None) -> Axes:
     ax = _draw(ax, chart, target, measure, within=(0, np.inf), log=True)
     draw_bounds(ax, chart, target)
-    low, high = ax.get_ylim()
+    notes = choices.no_bound(chart.cells, target), _failed(chart, target)
+    low, high = _finish(ax, chart, target, words, *notes).get_ylim()
     if ax.get_yscale() == "log" and high / low < DECADES_RATIO:
         plain_log_ticks(ax.yaxis, high / low)
-    notes = choices.no_bound(chart.cells, target), _failed(chart, target)
-    return _finish(ax, chart, target, words, *notes)
+    return ax
 
 
 def _reference(ax: Axes, height: float, label: str) -> None:
@@ -225,5 +228,7 @@ def _failed(chart: Chart, target: str) -> str:
 
 
 def _finish(ax: Axes, chart: Chart, subject: str, words: str, *notes: str) -> Axes:
+    subject = f"{subject} by {chart.names[0]}" if chart.shares_estimator else subject
     title = choices.heading(chart.study, chart.cells, subject, skip=[chart.against])
-    return finish(ax, title, chart.axis_label, words, notes)
+    crowded = len(chart.series) * len(chart.names) > _MOST_BESIDE_LEGEND or not chart.joined
+    return finish(ax, title, chart.axis_label, words, notes, legend_above=crowded)
