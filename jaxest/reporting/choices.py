@@ -12,9 +12,6 @@ from jaxest.studies.cells import options
 from jaxest.studies.outcomes import CellResult, choose
 from jaxest.tables import list_names
 
-# More true values than this are not spelled out, and the truth goes by its position.
-_MOST_VALUES = 3
-
 
 def require_study(study: Any) -> None:
     """Stop unless this is a study."""
@@ -37,7 +34,7 @@ def chosen_sizes(study: Study, which: Mapping[str, Any]) -> list[CellResult]:
     """Cells that differ only in n, in rising order, and few enough to tell apart."""
     cells = sorted(chosen_cells(study, which), key=lambda result: result.cell.n)
     sizes = list(dict.fromkeys(result.cell.n for result in cells))
-    for name, values in varying(study, cells).items():
+    for name, values in study.labels.varying(cells).items():
         if name != "n":
             raise ModelError(f"say which cell: pass {name}= one of {list_names(values)}.")
     if len(sizes) > MOST_LINES:
@@ -93,16 +90,6 @@ def chosen_pair(
     return target, choose(None, names, "estimator")
 
 
-def varying(study: Study, cells: Iterable[CellResult]) -> dict[str, list[Any]]:
-    """The labels that differ among the cells, with their values. True values beat their index."""
-    rows = [study.labels(result.cell) for result in cells]
-    found = {name: list(dict.fromkeys(row[name] for row in rows)) for name in rows[0]}
-    found = {name: values for name, values in found.items() if len(values) > 1}
-    entries = [name for name in found if name in study.labels.values]
-    hidden = ["truth"] if 0 < len(entries) <= _MOST_VALUES else entries
-    return {name: values for name, values in found.items() if name not in hidden}
-
-
 def show(value: Any) -> str:
     """A label's value."""
     if isinstance(value, float):
@@ -118,7 +105,7 @@ def describe(labels: Mapping[str, Any], names: Iterable[str]) -> str:
 def heading(study: Study, cells: Sequence[CellResult], subject: str, skip: Collection = ()) -> str:
     """A title: the subject, and what sets these cells apart from the study's others."""
     rows = [study.labels(result.cell) for result in cells]
-    names = dict.fromkeys([*varying(study, study.cells), "n"])
+    names = dict.fromkeys([*study.labels.varying(study.cells), "n"])
     same = [name for name in names if len({row[name] for row in rows}) == 1 and name not in skip]
     return f"{subject} at {describe(rows[0], same)}" if same else subject
 

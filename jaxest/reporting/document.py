@@ -80,7 +80,7 @@ def _contents(study: Study) -> dict[str, Any]:
         "scope": _scope(study),
         "cautions": [*study.notes, *_losses(study), *cautions],
         "conclusions": found,
-        "cases": len({(c.cell.truth, repr(c.cell.settings)) for c in study.cells}),
+        "cases": len({result.cell.case for result in study.cells}),
         "largest": max(result.cell.n for result in study.cells),
         "rules": verdicts,
         "coverages": (level - slack, level + slack),

@@ -42,7 +42,7 @@ class Gallery(NamedTuple):
 def gallery(study: Study) -> Gallery:
     """The plots of a study. Of a grid, they go through the case with the worst verdicts."""
     focus, notes = _focus(study), []
-    apart = [name for name in choices.varying(study, study.cells) if name != "n"]
+    apart = [name for name in study.labels.varying(study.cells) if name != "n"]
     if apart:
         where = choices.describe(study.labels(focus.cell), apart)
         why = ", the case with the worst verdicts" * bool(study.findings)
@@ -98,7 +98,7 @@ def _axes(study: Study, focus: CellResult) -> Iterator[dict[str, Any]]:
     along_truths = False
     for name in ["n", *study.labels.settings, *study.labels.values]:
         which = _held(study, focus, name, *["truth"] * (name in study.labels.values))
-        if name in choices.varying(study, study.select(**which)):
+        if name in study.labels.varying(study.select(**which)):
             along_truths |= name in study.labels.values
             yield {"against": name, **which}
     which = _held(study, focus, "truth", *study.labels.values)

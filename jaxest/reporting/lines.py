@@ -72,7 +72,7 @@ class Chart:
 
     def left_out(self, count: Callable[[CellResult, str], tuple[int, int]], *words: str) -> str:
         """A note on the replicates that are lacking, given how many of how many at each point."""
-        apart = choices.varying(self.study, self.cells)
+        apart = self.study.labels.varying(self.cells)
         counts = (
             (
                 _joined(name * (len(self.names) > 1), choices.describe(labels, apart)),
@@ -89,7 +89,7 @@ def lay_out(
     study: Study, cells: Sequence[CellResult], against: str | None, names: Sequence[str]
 ) -> Chart:
     """Set the cells along `against`, with a series for each value of whatever else varies."""
-    apart, rows = choices.varying(study, cells), [study.labels(result.cell) for result in cells]
+    apart, rows = study.labels.varying(cells), [study.labels(result.cell) for result in cells]
     if against is None and "n" not in apart and len(apart) > 1:
         raise ModelError(f"say what to plot against: pass against= one of {list_names(apart)}.")
     if against is None:

@@ -55,7 +55,7 @@ def conclusions(study: Study) -> list[Conclusion]:
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in study.findings:
         groups.setdefault((finding.estimator, finding.target), []).append(finding)
-    apart = [name for name in choices.varying(study, study.cells) if name != "n"]
+    apart = [name for name in study.labels.varying(study.cells) if name != "n"]
     return [_conclude(study, found, apart) for found in groups.values()]
 
 

@@ -43,6 +43,11 @@ class Cell:
         described = json.dumps([self.n, _canonical(self.settings), _canonical(self.values)])
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
+    @property
+    def case(self) -> tuple[int, str]:
+        """What the cells that differ only in n have in common."""
+        return self.truth, repr(self.settings)
+
 
 @dataclass(frozen=True)
 class Setup:

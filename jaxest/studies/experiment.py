@@ -18,8 +18,8 @@ from jaxest.estimators.task import Task, scalar_names
 from jaxest.models import Array
 from jaxest.models.arrays import namespace
 from jaxest.studies.cells import Setup
-from jaxest.studies.datasets import Trials, numbers
 from jaxest.studies.records import Block, Key
+from jaxest.studies.trials import Trials, numbers
 
 
 @dataclass(frozen=True)

@@ -7,60 +7,13 @@ from typing import Any
 import numpy as np
 
 from jaxest.estimators.readings import STATUSES
-from jaxest.studies.cells import Cell
-from jaxest.studies.measures import Difference, Figure, Measures, difference, mean_of
+from jaxest.studies.labels import Labels
+from jaxest.studies.measures import Figure, difference, mean_of
 from jaxest.studies.outcomes import CellResult
 from jaxest.studies.verdicts import PROPERTIES, Finding
 
-# Columns that a setting or a parameter must not displace.
-_RESERVED = {
-    *("truth", "n", "estimator", "target", "true", "against", "statistic", "mean", "rate"),
-    *("replicate", "estimate", "error", "se", "low", "high", "covered", "status"),
-    *("property", "verdict", "effect", "reason"),
-    *Measures._fields,
-    *Difference._fields,
-    *STATUSES,
-    *PROPERTIES,
-}
 
-
-class Labels:
-    """The columns that tell a study's cells apart: `labels(cell)` is a dict of them.
-
-    They are `truth`, `n`, the settings, and the truth's values that vary. A name that another
-    column has gets the prefix `setting_` or `true_`.
-    """
-
-    def __init__(self, results: Sequence[CellResult]) -> None:
-        cells, names = [result.cell for result in results], results[0].protocol.parameters
-        taken, settings = set(_RESERVED), dict.fromkeys(s for cell in cells for s in cell.settings)
-
-        def free(name: str, prefix: str) -> str:
-            while name.removesuffix("_mcse") in taken:
-                name = prefix + name
-            taken.add(name)
-            return name
-
-        self.settings = {free(name, "setting_"): name for name in settings}
-        truths = [cell.values for cell in cells if cell.values is not None]
-        self.values = {
-            free(name, "true_"): i
-            for i, name in enumerate(names)
-            if len({values[i] for values in truths}) > 1
-        }
-
-    def __call__(self, cell: Cell) -> dict[str, Any]:
-        """A cell's labels."""
-        settings = {label: _hashable(cell.settings.get(s)) for label, s in self.settings.items()}
-        values = {name: cell.values[i] if cell.values else None for name, i in self.values.items()}
-        return {"truth": cell.truth, "n": cell.n, **settings, **values}
-
-
-def _hashable(value: Any) -> Any:
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
-
-
-def spread_out(figures: Mapping[str, Any]) -> dict[str, Any]:
+def _spread_out(figures: Mapping[str, Any]) -> dict[str, Any]:
     """The figures, with each Monte Carlo error in an entry of its own."""
     row: dict[str, Any] = {}
     for name, figure in figures.items():
@@ -73,7 +26,7 @@ def frame(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Any:
     """A frame of rows. `columns` are for the case that there are none."""
     import pandas as pd
 
-    rows = [spread_out(row) for row in rows]
+    rows = [_spread_out(row) for row in rows]
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(columns))
 
 

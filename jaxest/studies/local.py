@@ -11,9 +11,9 @@ import jax
 
 from jaxest.engine.plans import default_hardware
 from jaxest.studies.cells import Setup
-from jaxest.studies.datasets import numbers
 from jaxest.studies.experiment import Experiment
 from jaxest.studies.records import Block
+from jaxest.studies.trials import numbers
 
 # A block is the step of the progress bar, and the most work that an interruption can lose.
 _BLOCK_SECONDS = 1.0

@@ -15,18 +15,19 @@ from jaxest.estimators.task import kept_if_hashable, make_task, named_functions
 from jaxest.information.assessment import labels_for
 from jaxest.models import Model, layout_of
 from jaxest.studies.cells import Setup, make_designs, make_setup, plain, read_truth
-from jaxest.studies.datasets import Trials
 from jaxest.studies.experiment import Experiment
 from jaxest.studies.outcomes import Protocol
+from jaxest.studies.trials import Trials
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a study is to compute."""
+    """What a study is to compute. `design` is the user's own, which a store fingerprints."""
 
     experiment: Experiment
     setups: tuple[Setup, ...]
     protocol: Protocol
+    design: Any
 
 
 def make_plan(
@@ -77,7 +78,7 @@ def make_plan(
         tuple((name, as_estimator(one)) for name, one in chosen.items()),
         tuple(statistics.items()),
     )
-    return Plan(experiment, setups, _protocol(experiment, setups[0].seed))
+    return Plan(experiment, setups, _protocol(experiment, setups[0].seed), design)
 
 
 _experiment = kept_if_hashable(Experiment)

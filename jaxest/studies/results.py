@@ -10,7 +10,8 @@ from jaxest.errors import ModelError
 from jaxest.models import Data
 from jaxest.studies import frames
 from jaxest.studies.cells import Cell, plain
-from jaxest.studies.outcomes import CellResult, Protocol
+from jaxest.studies.labels import Labels
+from jaxest.studies.outcomes import CellResult, Protocol, choose
 from jaxest.studies.summaries import summarise
 from jaxest.studies.verdicts import Finding, findings
 from jaxest.tables import Summary, list_names, suggest
@@ -39,9 +40,9 @@ class Study:
         return self.cells[0].protocol
 
     @cached_property
-    def labels(self) -> frames.Labels:
+    def labels(self) -> Labels:
         """`labels(cell.cell)` is the dict of columns that tell that cell from the others."""
-        return frames.Labels(self.cells)
+        return Labels(self.cells)
 
     @cached_property
     def findings(self) -> tuple[Finding, ...]:
@@ -76,7 +77,8 @@ class Study:
 
         Every estimator is compared with `against`, or else with each one before it.
         """
-        self._check(against, self.protocol.estimators, "estimator")
+        if against is not None:
+            choose(against, self.protocol.estimators, "estimator")
         rows = frames.comparison_rows(self.cells, self.labels, against)
         return frames.frame(rows, ["estimator", "against", "target", "pairs", "mse_difference"])
 
@@ -95,8 +97,10 @@ class Study:
         self, *, estimator: str | None = None, target: str | None = None, **which: Any
     ) -> Any:
         """A row for each replicate, estimator and target, with its status, error and interval."""
-        self._check(estimator, self.protocol.estimators, "estimator")
-        self._check(target, self.protocol.targets, "target")
+        if estimator is not None:
+            choose(estimator, self.protocol.estimators, "estimator")
+        if target is not None:
+            choose(target, self.protocol.targets, "target")
         return frames.estimates_frame(self.select(**which), self.labels, estimator, target)
 
     def dataset(self, i: int, **which: Any) -> Data:
@@ -145,8 +149,3 @@ class Study:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-    @staticmethod
-    def _check(name: str | None, options: Any, what: str) -> None:
-        if name is not None and name not in options:
-            raise ModelError(f"there is no {what} {name!r}. {suggest(name, options)}")

@@ -1,7 +1,6 @@
-"""Deciding whether a call is the study that a store holds, so that two are never mixed."""
+"""Taking a study up from its store, once it is sure that the store holds this study."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from jaxest.studies.fingerprints import Fingerprint, fingerprint
 from jaxest.studies.manifests import Manifest
 from jaxest.studies.planning import Plan
 from jaxest.studies.records import Block, Key
+from jaxest.studies.stores import Store
 from jaxest.tables import list_names
 
 # When fingerprints cannot tell, this many replicates of each stored cell are computed again.
@@ -19,7 +19,22 @@ _REPEATED = 32
 _ROUNDING = 1e-5
 
 
-def fingerprints_of(plan: Plan, design: Any) -> dict[str, Fingerprint]:
+def resume(
+    plan: Plan, store: Store, records: dict[str, Block]
+) -> tuple[Manifest, dict[str, list[tuple[int, int]]]]:
+    """The store's manifest and each cell's missing stretches. Stored ones go into `records`."""
+    prints, stored = _fingerprints(plan), store.manifest()
+    doubts = _require_same_study(stored, plan, prints) if stored else []
+    missing = store.fill(records)
+    if doubts:
+        have = {name: own[0][0] if own else records[name].stop for name, own in missing.items()}
+        _require_same_records(plan, records, have, doubts)
+    if stored is None:
+        return Manifest(plan.protocol, prints, {}), missing
+    return Manifest(stored.protocol, prints | stored.fingerprints, stored.entries), missing
+
+
+def _fingerprints(plan: Plan) -> dict[str, Fingerprint]:
     """The fingerprint of each part of a study that decides its records, by its name in messages."""
     experiment = plan.experiment
     model = experiment.task.model
@@ -28,14 +43,14 @@ def fingerprints_of(plan: Plan, design: Any) -> dict[str, Fingerprint]:
         "the declaration of the parameters": (model.params, model.start, model.support),
         "the simulator": (model.simulate, experiment.trials.simulator),
         "the prior": experiment.trials.prior,
-        "the design": design,
+        "the design": plan.design,
         **{f"estimator {name!r}": one for name, one in experiment.estimators},
         **{f"target {name!r}": one for name, one in experiment.task.targets},
         **{f"statistic {name!r}": one for name, one in experiment.statistics},
     }
     for setup in plan.setups:
         # The same function of n may give other covariates, if it draws them without a seed.
-        if callable(design):
+        if callable(plan.design):
             parts[f"the design at n = {setup.cell.n}"] = setup.design.columns
         for name, value in setup.design.settings.items():
             if callable(value):
@@ -43,7 +58,7 @@ def fingerprints_of(plan: Plan, design: Any) -> dict[str, Fingerprint]:
     return {name: fingerprint(part) for name, part in parts.items()}
 
 
-def require_same_study(stored: Manifest, plan: Plan, prints: dict[str, Fingerprint]) -> list[str]:
+def _require_same_study(stored: Manifest, plan: Plan, prints: dict[str, Fingerprint]) -> list[str]:
     """Refuse a call that surely differs from the stored study. Returns what else may differ."""
     if changes := list(_changes(stored, plan, prints)):
         raise _refusal("; ".join(changes))
@@ -74,7 +89,7 @@ def _changes(stored: Manifest, plan: Plan, prints: dict[str, Fingerprint]) -> It
                 yield f"{name} has changed"
 
 
-def require_same_records(
+def _require_same_records(
     plan: Plan, records: dict[str, Block], have: dict[str, int], doubts: list[str]
 ) -> None:
     """Settle doubts by computing again the first of the `have` stored replicates of each cell."""

@@ -10,7 +10,6 @@ from typing import Any
 from jaxest.engine.plans import require_memory
 from jaxest.errors import ModelError, require_float64
 from jaxest.models import Data, Model
-from jaxest.studies import resuming
 from jaxest.studies.cells import Cell, read_count
 from jaxest.studies.datasets import dataset
 from jaxest.studies.local import Job, compilations, run_locally, side_by_side
@@ -20,6 +19,7 @@ from jaxest.studies.planning import Plan, make_plan
 from jaxest.studies.records import Block
 from jaxest.studies.remote import run_remotely
 from jaxest.studies.results import Study
+from jaxest.studies.resuming import resume
 from jaxest.studies.stores import Store, opened
 from jaxest.studies.yardsticks import yardstick_for
 
@@ -98,63 +98,39 @@ def study(
         "Ask for fewer, or study the cells one call at a time.",
     )
     with nullcontext() if store is None else opened(store) as kept:
-        results = _complete(plan, design, replicates, kept, executor, progress)
+        results = _complete(plan, replicates, kept, executor, progress)
     return Study(results, partial(_redraw, plan))
 
 
 def _complete(
-    plan: Plan, design: Any, replicates: int, store: Store | None, executor: Any, progress: Any
+    plan: Plan, replicates: int, store: Store | None, executor: Any, progress: bool | None
 ) -> tuple[CellResult, ...]:
     """Every cell's result, from the store where it has them."""
     experiment, setups = plan.experiment, {setup.cell.id: setup for setup in plan.setups}
     records = {name: Block(0, replicates) for name in setups}
     manifest, missing = Manifest(plan.protocol, {}, {}), {n: [(0, replicates)] for n in setups}
     if store:
-        manifest, missing = _resume(plan, design, store, records)
+        manifest, missing = resume(plan, store, records)
     jobs = [Job(setup, *gap) for name, setup in setups.items() for gap in missing[name]]
 
     yardsticks = {name: entry.yardstick for name, entry in manifest.entries.items()}
     new = [name for name in setups if name not in yardsticks]
-    calls = [] if executor else compilations(experiment, jobs)
     bounds = ((name, yardstick_for(experiment, setups[name])) for name in new)
+    calls = [] if executor else compilations(experiment, jobs)
     side_by_side([partial(yardsticks.update, bounds), *calls])
 
+    blocks = run_remotely(executor, experiment, jobs) if executor else run_locally(experiment, jobs)
     entries = [Entry(setup.cell, yardsticks[name], replicates) for name, setup in setups.items()]
-    unwritten = manifest.extended(entries) if store else None
-    run = partial(run_remotely, executor) if executor else run_locally
     total = replicates * len(setups)
-    with (
-        _progress(total, total - sum(job.stop - job.start for job in jobs), progress) as advance,
-        closing(run(experiment, jobs)) as blocks,
-    ):
-        for setup, block in blocks:
-            # Not sooner, so that code which cannot run leaves no store that refuses its repair.
-            if store and unwritten:
-                store.write_manifest(unwritten)
-                unwritten = None
-            if store:
-                store.write(setup.cell, block)
+    done = total - sum(job.stop - job.start for job in jobs)
+    with _progress(total, done, progress) as advance, closing(blocks):
+        for setup, block in store.keeping(blocks, manifest.extended(entries)) if store else blocks:
             records[setup.cell.id].absorb(block)
             advance(block.stop - block.start)
     return tuple(
         CellResult(plan.protocol, s.cell, yardsticks[s.cell.id], records[s.cell.id])
         for s in plan.setups
     )
-
-
-def _resume(
-    plan: Plan, design: Any, store: Store, records: dict[str, Block]
-) -> tuple[Manifest, dict[str, list[tuple[int, int]]]]:
-    """The store's manifest and each cell's missing stretches. Stored ones go into `records`."""
-    prints, stored = resuming.fingerprints_of(plan, design), store.manifest()
-    doubts = resuming.require_same_study(stored, plan, prints) if stored else []
-    missing = store.fill(records)
-    if doubts:
-        have = {name: own[0][0] if own else records[name].stop for name, own in missing.items()}
-        resuming.require_same_records(plan, records, have, doubts)
-    if stored is None:
-        return Manifest(plan.protocol, prints, {}), missing
-    return Manifest(stored.protocol, prints | stored.fingerprints, stored.entries), missing
 
 
 def _redraw(plan: Plan, cell: Cell, index: int) -> Data:

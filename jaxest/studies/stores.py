@@ -2,14 +2,12 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from jaxest.errors import DataError, ModelError
 from jaxest.studies import manifests
@@ -20,7 +18,7 @@ from jaxest.studies.blockfiles import (
     write_atomically,
     write_block,
 )
-from jaxest.studies.cells import Cell
+from jaxest.studies.cells import Setup
 from jaxest.studies.manifests import Manifest, read_manifest
 from jaxest.studies.outcomes import CellResult
 from jaxest.studies.records import Block, gaps
@@ -43,18 +41,24 @@ class Store:
         """What is stored, or None if nothing is yet."""
         return read_manifest(self.folder) if (self.folder / manifests.NAME).exists() else None
 
-    def write_manifest(self, manifest: Manifest) -> None:
-        """Record what the study is. It goes before any block that it describes."""
+    def keeping(
+        self, blocks: Iterable[tuple[Setup, Block]], manifest: Manifest
+    ) -> Iterator[tuple[Setup, Block]]:
+        """The blocks, each of which is written while the next is computed."""
+        places = self.folder / _BLOCKS, self.folder / _SCRATCH
+        for i, (setup, block) in enumerate(blocks):
+            # Not sooner, so that code which cannot run leaves no store that refuses its repair.
+            if i == 0:
+                self._write_manifest(manifest)
+            self.flush()
+            self._writing.append(self._writer.submit(write_block, *places, setup.cell, block))
+            yield setup, block
+
+    def _write_manifest(self, manifest: Manifest) -> None:
         path, content = self.folder / manifests.NAME, manifest.to_json().encode()
         if not path.exists() or path.read_bytes() != content:
             write_atomically(path, content, self.folder / _SCRATCH, durable=True)
         (self.folder / _BLOCKS).mkdir(exist_ok=True)
-
-    def write(self, cell: Cell, block: Block) -> None:
-        """Start to write a finished block, so that the next is computed meanwhile."""
-        self.flush()
-        places = self.folder / _BLOCKS, self.folder / _SCRATCH
-        self._writing.append(self._writer.submit(write_block, *places, cell, block))
 
     def flush(self) -> None:
         """Wait for the block that is being written."""
@@ -144,9 +148,8 @@ def load_study(path: str | os.PathLike[str]) -> Study:
 
 def _in_order(results: list[CellResult]) -> tuple[CellResult, ...]:
     """Cells that were added later go beside those with the same truth and settings."""
-    settings = list(dict.fromkeys(repr(result.cell.settings) for result in results))
-    places = [(r.cell.truth, settings.index(repr(r.cell.settings)), r.cell.n) for r in results]
-    return tuple(results[i] for i in np.lexsort(np.array(places).T[::-1]))
+    cases = list(dict.fromkeys(result.cell.case for result in results))
+    return tuple(sorted(results, key=lambda r: (r.cell.truth, cases.index(r.cell.case), r.cell.n)))
 
 
 def _folder(path: Any) -> Path:

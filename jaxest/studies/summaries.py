@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from jaxest.estimators.readings import STATUSES
 from jaxest.studies import frames
+from jaxest.studies.labels import Labels
 from jaxest.studies.measures import Figure
 from jaxest.studies.outcomes import CellResult
 from jaxest.studies.verdicts import PROPERTIES, Finding
@@ -14,19 +15,19 @@ from jaxest.tables import Summary, Table, format_number
 from jaxest.tables.summary import format_cell
 
 # Beyond these a summary stops being one, and the frames are the place to look.
-MOST_ROWS, MOST_TARGETS, MOST_REASONS = 40, 12, 3
+_MOST_ROWS, MOST_TARGETS, _MOST_REASONS = 40, 12, 3
 
 
 def summarise(
     results: Sequence[CellResult],
-    labels: frames.Labels,
+    labels: Labels,
     found: Sequence[Finding],
     notes: Sequence[str],
 ) -> Summary:
     """A table for each target, then comparisons, statistics, failures and verdicts."""
     protocol = results[0].protocol
     rows = list(frames.table_rows(results, labels))
-    tables = tables_of(results, labels, found, rows, MOST_ROWS)
+    tables = tables_of(results, labels, found, rows, _MOST_ROWS)
     targets = {row["target"] for row in rows}
     replicates = sorted({result.replicates for result in results})
     facts = {
@@ -56,14 +57,14 @@ class Tables(NamedTuple):
 
 def tables_of(
     results: Sequence[CellResult],
-    labels: frames.Labels,
+    labels: Labels,
     found: Sequence[Finding],
     rows: list[dict[str, Any]],
     most: int,
 ) -> Tables:
     """The tables, given `frames.table_rows`. Each has up to `most` rows, and may have none."""
     protocol = results[0].protocol
-    stub = _stub(results, labels)
+    stub = [name for name in labels.varying(results) if name != "n"] + ["n"]
     who = ["estimator"] * (len(protocol.estimators) > 1)
     targets = [name for name in protocol.targets if any(row["target"] == name for row in rows)]
     tables = [
@@ -93,14 +94,6 @@ def _cut(table: Table, most: int) -> Table:
         return table
     title = f"{table.title} (the first {most:,} of {len(table.rows):,} rows)"
     return replace(table, rows=table.rows[:most], title=title)
-
-
-def _stub(results: Sequence[CellResult], labels: frames.Labels) -> list[str]:
-    """The labels worth a column: n, and those that vary. A few true values beat their index."""
-    rows = [labels(result.cell) for result in results]
-    varying = [name for name in rows[0] if len({row[name] for row in rows}) > 1 and name != "n"]
-    hidden = ["truth"] if 0 < len(labels.values) <= 2 else labels.values
-    return [name for name in varying if name not in hidden] + ["n"]
 
 
 def _target_table(target: str, rows: list[dict[str, Any]], stub: list[str]) -> Table:
@@ -135,13 +128,13 @@ def _target_table(target: str, rows: list[dict[str, Any]], stub: list[str]) -> T
 def _table(title: str, rows: Iterable[dict[str, Any]], stub: list[str], shown: list[str]) -> Table:
     body = [
         [f"{row[name]:.6g}" if isinstance(row[name], float) else row[name] for name in stub]
-        + [with_error(row[name]) for name in shown]
+        + [_with_error(row[name]) for name in shown]
         for row in rows
     ]
     return Table([*stub, *(name.replace("mse_", "") for name in shown)], body, title, len(stub))
 
 
-def with_error(figure: Any) -> Any:
+def _with_error(figure: Any) -> Any:
     """A figure as "0.953 ± 0.002", to the digits that its error allows. NaN is a blank."""
     value, mcse = figure if isinstance(figure, Figure) else (figure, math.nan)
     if isinstance(value, float) and math.isnan(value):
@@ -169,7 +162,7 @@ def notes_on(results: Sequence[CellResult], rows: list[dict[str, Any]]) -> Itera
     if any(0 < row["with_interval"] < row["used"] for row in rows):
         yield "Some estimates have no interval. Coverage counts only those that do (with_interval)."
     reasons = dict.fromkeys(result.yardstick.reason for result in results if rows)
-    for reason in [reason for reason in reasons if reason][:MOST_REASONS]:
+    for reason in [reason for reason in reasons if reason][:_MOST_REASONS]:
         yield f"No bound is quoted{' in some cells' * ('' in reasons)}: {reason}"
     errors = {name: error for r in reversed(results) for name, error in r.records.errors.items()}
     yield from (f"{name!r} raised {error}" for name, error in errors.items())

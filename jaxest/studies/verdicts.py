@@ -69,7 +69,7 @@ def findings(results: Sequence[CellResult]) -> Iterator[Finding]:
     """The findings for each series of cells that differ only in n."""
     series: dict[tuple[int, str], list[CellResult]] = {}
     for result in results:
-        series.setdefault((result.cell.truth, repr(result.cell.settings)), []).append(result)
+        series.setdefault(result.cell.case, []).append(result)
     for members in series.values():
         ladder = _ladder(members)
         last = ladder[-1]
