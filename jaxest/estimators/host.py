@@ -121,7 +121,7 @@ def call_each(
     function: Callable[..., Any], task: Task, make_trial: MakeTrial, items: Any, *shared: Any
 ) -> Calls:
     """Call a function on the dataset of each item."""
-    names = keywords_of(function)
+    names = keywords_of(function, task.level)
     answers, status, values, error = [], [], [], ""
     for trial, invalid in _trials(make_trial, "design" in names, items, shared):
         answer, keywords = None, keyword_values(names, task, trial)

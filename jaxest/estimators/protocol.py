@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -20,6 +21,10 @@ from jaxest.models.mistakes import explained
 
 # `make_trial(item, *shared)`, in JAX: it simulates replicate `item`, say. It is hashable.
 MakeTrial = Callable[..., Trial]
+
+_USUAL_LEVEL = 0.95
+# What a sampler gives in place of a count that it cannot draw.
+_NO_INTEGER = np.iinfo(np.int64).min
 
 
 class Runner(Protocol):
@@ -73,22 +78,30 @@ def as_estimator(given: Any) -> Estimator:
     return given if isinstance(given, Estimator) else Plain(given)
 
 
-def keywords_of(function: Callable[..., Any]) -> list[str]:
+def keywords_of(function: Callable[..., Any], level: float) -> list[str]:
     """Which of `key`, `level`, `design` and `truth` a function declares after the data.
 
     `design` and `truth` count only without a default, since `truth=truth` is how a lambda in a
-    loop keeps a value.
+    loop keeps a value. An unusual default of `level` may be that too, or the size of a test.
     """
     try:
         declared = list(inspect.signature(function).parameters.values())[1:]
     except (TypeError, ValueError):
         return []
     bound = function.keywords if isinstance(function, functools.partial) else {}
+    defaults = {p.name: p.default for p in declared if p.name not in bound}
+    own = defaults.get("level")
+    if isinstance(own, float) and own not in (level, _USUAL_LEVEL):
+        warnings.warn(
+            f"{getattr(function, '__name__', 'the function')} declares level={own}, but is given "
+            f"the intervals' level, {level}. To keep {own}, rename the argument.",
+            stacklevel=2,
+        )
     return [
-        p.name
-        for p in declared
-        if p.name not in bound
-        and (p.name in ("key", "level") or (p.name in ("design", "truth") and p.default is p.empty))
+        name
+        for name, default in defaults.items()
+        if name in ("key", "level")
+        or (name in ("design", "truth") and default is inspect.Parameter.empty)
     ]
 
 
@@ -102,7 +115,7 @@ def keyword_values(names: list[str], task: Task, trial: Trial) -> dict[str, Any]
 
 def call_on(function: Callable[..., Any], task: Task, trial: Trial, what: str) -> Any:
     """A user's JAX function of the data, with the keywords that it declares."""
-    keywords = keyword_values(keywords_of(function), task, trial)
+    keywords = keyword_values(keywords_of(function, task.level), task, trial)
     try:
         with explained(what, "function(data)", data=trial.data):
             return function(trial.data, **keywords)
@@ -114,9 +127,11 @@ def call_on(function: Callable[..., Any], task: Task, trial: Trial, what: str) -
 
 
 def has_nan(data: Data) -> Array:
-    """Whether any value in a dataset is NaN."""
-    columns = [c for c in jax.tree.leaves(data) if jnp.issubdtype(c.dtype, jnp.inexact)]
-    return jnp.array([jnp.isnan(column).any() for column in columns], bool).any()
+    """Whether any value in a dataset is NaN, or the integer that stands for it."""
+    columns = jax.tree.leaves(data)
+    holes = [jnp.isnan(c) for c in columns if jnp.issubdtype(c.dtype, jnp.inexact)]
+    holes += [c == _NO_INTEGER for c in columns if c.dtype == np.int64]
+    return jnp.array([column.any() for column in holes], bool).any()
 
 
 def unless_invalid(readings: Readings, invalid: Array) -> Readings:

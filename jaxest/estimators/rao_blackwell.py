@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -134,7 +135,7 @@ class RaoBlackwell(Estimator):
             drawn = draw_dataset(task.model, key, params, trial.design)
         else:
             with explained("the sampler", "sampler(key, data)", data=data):
-                drawn = repaired(self.sampler)(key, data)
+                drawn = repaired(partial(self.sampler))(key, data)
         other = overlay(drawn, data) if isinstance(data, Mapping) else drawn
         if isinstance(data, Mapping) and isinstance(other, Mapping):
             other = {name: other[name] for name in (data if self.sampler is None else other)}
@@ -149,7 +150,7 @@ class RaoBlackwell(Estimator):
     def _statistic(self, data: Data) -> Array:
         assert self.statistic is not None
         with explained("the statistic", "statistic(data)", data=data):
-            parts = jax.tree.leaves(repaired(self.statistic)(data))
+            parts = jax.tree.leaves(repaired(partial(self.statistic))(data))
         return jnp.concatenate([jnp.ravel(part).astype(float) for part in parts])
 
 

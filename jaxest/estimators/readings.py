@@ -106,6 +106,11 @@ def _arrays(given: Any, what: str) -> dict[str, Array]:
         xp = namespace(*jax.tree.leaves(value))
         pair = what == "interval" and isinstance(value, tuple) and len(value) == 2
         array = xp.stack(xp.broadcast_arrays(*value), axis=-1) if pair else xp.asarray(value)
+        if what == "interval" and isinstance(value, list) and array.shape == (2, 2):
+            raise ModelError(
+                f"an estimate's interval[{name!r}] is a list, which could hold the two ends or two "
+                "intervals. Give the tuple (low, high), or an array with a last axis of 2."
+            )
         if array.dtype.kind not in "biuf":
             raise ModelError(f"an estimate's {what}[{name!r}] must be real, not {array.dtype}.")
         arrays[name] = array.astype(float)

@@ -157,11 +157,16 @@ def named_functions(given: Any, what: str, example: str) -> dict[str, Any]:
     return dict(given)
 
 
+def read_targets(targets: Any) -> dict[str, Any]:
+    """The argument `targets`, checked."""
+    return named_functions(targets, "targets", '{"mean": lambda p: p["shape"] * p["scale"]}')
+
+
 def make_task(model: Model, layout: Layout, targets: Any, level: Any) -> Task:
     """A `Task` from a user's arguments."""
     if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
         raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    functions = named_functions(targets, "targets", '{"mean": lambda p: p["shape"] * p["scale"]}')
+    functions = read_targets(targets)
     for name in functions:
         if name in model.params or layout.names.find(name) is not None:
             raise ModelError(

@@ -1,17 +1,21 @@
 """Turning what goes wrong while tracing a user's function into a short error with a remedy."""
 
+import functools
 import re
 import sysconfig
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 
 from jaxest.errors import DataError, ModelError
 from jaxest.tables.names import suggest
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _OURS = (str(Path(__file__).parents[1]), str(Path(jax.__file__).parent))
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -40,6 +44,19 @@ _REMEDIES: dict[type[Exception], str] = {
         "module do. Use jax.numpy instead (jnp.log for math.log)"
     ),
 }
+
+
+def with_short_errors(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """The function, with no frames of ours or JAX's above a message that says it all."""
+
+    @functools.wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return function(*arguments, **keywords)
+        except (DataError, ModelError) as error:
+            raise type(error)(*error.args) from None
+
+    return call
 
 
 @contextmanager

@@ -20,10 +20,13 @@ from jaxest.models import (
     make_design,
     overlay,
 )
+from jaxest.models.mistakes import with_short_errors
 from jaxest.studies.cells import Setup, make_setup, read_count, read_truth
+from jaxest.studies.staleness import up_to_date
 from jaxest.studies.trials import Trials, numbers
 
 
+@with_short_errors
 def simulate(
     model: Model,
     params: Any,
@@ -63,6 +66,7 @@ def dataset(trials: Trials, setup: Setup, index: int) -> Data:
     return overlay(jax.tree.map(lambda column: column[0], drawn), fixed)
 
 
+@with_short_errors
 def replicate(
     model: Model,
     function: Callable[..., Any],
@@ -86,8 +90,9 @@ def replicate(
             f"function must be a function of the data, not {function!r}. "
             "The order is je.replicate(model, function, params)."
         )
-    trials, setup = _prepare(model, params, n, design, settings, seed)
-    task, items = make_task(model, trials.layout, None, level), numbers(0, read_count(replicates))
+    trials, setup = _prepare(model, params, n, design, settings, seed, function)
+    task = make_task(trials.model, trials.layout, None, level)
+    items = numbers(0, read_count(replicates))
     if not isinstance(function, OnHost):
         return _applier(function, task, trials)(items, *setup.shared())
     calls = call_each(function.function, task, trials, items, *setup.shared())
@@ -97,11 +102,13 @@ def replicate(
 
 
 def _prepare(
-    model: Model, params: Any, n: Any, design: Any, settings: Any, seed: Any
+    model: Model, params: Any, n: Any, design: Any, settings: Any, seed: Any, function: Any = None
 ) -> tuple[Trials, Setup]:
     require_float64()
-    trials = Trials(model, layout_of(model), prior=params if callable(params) else None)
-    design = make_design(n, design, settings)
+    layout, design = layout_of(model), make_design(n, design, settings)
+    drawing = [model.simulate] if model.simulate else [model.loglik, model.support]
+    model = up_to_date(model, [*drawing, params, function, *design.settings.values()])
+    trials = Trials(model, layout, prior=params if callable(params) else None)
     values = read_truth(model, params, "params", labels_for(model, design, None))
     return trials, trials.checked(make_setup(0, values, design, seed))
 

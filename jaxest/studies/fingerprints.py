@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxest.engine.compiling import kept
 from jaxest.models.frames import split_columns
 
 _LIBRARIES = (
@@ -94,7 +95,7 @@ def _parts(value: Any) -> Iterator[tuple[Any, bool]]:
     if isinstance(value, FunctionType):
         yield from _function_parts(value)
     elif isinstance(value, CodeType):
-        yield from ((part, False) for part in _instructions(value))
+        yield _digest_of(value), False
     elif isinstance(value, ModuleType):
         yield value.__name__, False
         yield _installed_at(value.__name__), True
@@ -147,12 +148,9 @@ def _function_parts(function: FunctionType) -> Iterator[tuple[Any, bool]]:
     yield code, False
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     yield from ((value, _is_changeable(value)) for value in defaults)
-    steps = list(_all_steps(code))
-    names = dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname)
-    rebound = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    names, read, rebound = _names_in(code)
     captured |= {
-        n: function.__globals__[n] for n in names if n in read & function.__globals__.keys()
+        n: function.__globals__[n] for n in names if n in read and n in function.__globals__
     }
     for name, value in captured.items():
         yield value, name in rebound or _is_changeable(value)
@@ -165,6 +163,11 @@ def _is_changeable(value: Any) -> bool:
     return isinstance(value, list | dict | set)
 
 
+@kept
+def _digest_of(code: CodeType) -> str:
+    return fingerprint(tuple(_instructions(code))).code
+
+
 def _instructions(code: CodeType) -> Iterator[Any]:
     yield code.co_argcount, code.co_kwonlyargcount
     for step in dis.get_instructions(code):
@@ -174,6 +177,17 @@ def _instructions(code: CodeType) -> Iterator[Any]:
             yield step.opname, code.co_consts[step.arg or 0] if constant else step.argval
         elif step.opname != "NOP":
             yield step.opname, None if step.opcode in dis.hasjrel else step.arg
+
+
+@kept
+def _names_in(code: CodeType) -> tuple[list[str], set[str], set[str]]:
+    """All the names that code uses; those that it reads as globals; and those that it rebinds."""
+    steps = list(_all_steps(code))
+    return (
+        list(dict.fromkeys(step.argval for step in steps if step.opcode in dis.hasname)),
+        {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")},
+        {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")},
+    )
 
 
 def _all_steps(code: CodeType) -> Iterator[dis.Instruction]:

@@ -7,16 +7,19 @@ from dataclasses import dataclass, fields, is_dataclass
 from importlib import metadata
 from typing import Any
 
+import numpy as np
+
 from jaxest.errors import ModelError
 from jaxest.estimators.host import OnHost
 from jaxest.estimators.maximum_likelihood import MLE
 from jaxest.estimators.protocol import Plain, as_estimator
-from jaxest.estimators.task import kept_if_hashable, make_task, named_functions
+from jaxest.estimators.task import kept_if_hashable, make_task, named_functions, read_targets
 from jaxest.information.assessment import labels_for
 from jaxest.models import Model, layout_of
 from jaxest.studies.cells import Setup, make_designs, make_setup, plain, read_truth
 from jaxest.studies.experiment import Experiment
 from jaxest.studies.outcomes import Protocol
+from jaxest.studies.staleness import up_to_date
 from jaxest.studies.trials import Trials
 
 
@@ -55,6 +58,17 @@ def make_plan(
     if not (data_from is None or callable(data_from) or isinstance(data_from, Model)):
         raise ModelError(f"data_from must be a simulate(key, p, design), not {data_from!r}.")
     designs = make_designs(n, design, settings)
+    example = '{"mle": je.MLE(), "mean": lambda data: {"mu": data.mean()}}'
+    chosen = named_functions(estimators, "estimators", example)
+    chosen = {"mle": MLE()} if estimators is None else chosen
+    statistics = named_functions(statistics, "statistics", '{"largest": jnp.max}')
+    if not chosen and not statistics:
+        raise ModelError("there is nothing to study. Give estimators or statistics.")
+    targets = read_targets(targets)
+    own = model.loglik, model.simulate, model.support, model.start, data_from, truth
+    knobs = (value for one in designs for value in one.settings.values())
+    others = *chosen.values(), *targets.values(), *statistics.values()
+    model = up_to_date(model, [*own, *knobs, *others])
     labels = labels_for(model, designs[0], data_from)
     task = make_task(model, layout_of(model, known, labels), targets, level)
     truths = _read_truths(model, truth, labels)
@@ -64,14 +78,8 @@ def make_plan(
         for position, values in enumerate(truths)
         for one in designs
     )
-    example = '{"mle": je.MLE(), "mean": lambda data: {"mu": data.mean()}}'
-    chosen = named_functions(estimators, "estimators", example)
-    chosen = {"mle": MLE()} if estimators is None else chosen
     if chosen and task.layout.held.all():
         raise ModelError("every parameter is known, so there is nothing to estimate.")
-    statistics = named_functions(statistics, "statistics", '{"largest": jnp.max}')
-    if not chosen and not statistics:
-        raise ModelError("there is nothing to study. Give estimators or statistics.")
     experiment = _experiment(
         task,
         trials,
@@ -85,6 +93,8 @@ _experiment = kept_if_hashable(Experiment)
 
 
 def _read_truths(model: Model, truth: Any, labels: Any) -> list[tuple[float, ...] | None]:
+    if isinstance(truth, Mapping):
+        _refuse_grid(model, truth)
     if not isinstance(truth, list | tuple):
         return [read_truth(model, truth, "truth", labels)]
     if not truth or not all(isinstance(one, Mapping) for one in truth):
@@ -93,6 +103,16 @@ def _read_truths(model: Model, truth: Any, labels: Any) -> list[tuple[float, ...
             f"not {truth!r:.80}."
         )
     return [read_truth(model, one, f"truth[{i}]", labels) for i, one in enumerate(truth)]
+
+
+def _refuse_grid(model: Model, truth: Mapping[str, Any]) -> None:
+    for name, values in truth.items():
+        if name in model.params and not model.params[name].shape and np.iterable(values):
+            entries = f"{name!r}: value" + ", ..." * (len(model.params) > 1)
+            raise ModelError(
+                f"truth[{name!r}] must be one number. A grid of truths is a list of dicts: "
+                f"[{{{entries}}} for value in values]."
+            )
 
 
 def _protocol(experiment: Experiment, seed: Any) -> Protocol:

@@ -1,11 +1,15 @@
 """Taking a study up from its store, once it is sure that the store holds this study."""
 
+import math
 from collections.abc import Iterator
+from itertools import islice, product
+from typing import Any
 
 import numpy as np
 
 from jaxest.errors import ModelError
 from jaxest.estimators.readings import USABLE
+from jaxest.studies.cells import Cell
 from jaxest.studies.fingerprints import Fingerprint, fingerprint
 from jaxest.studies.manifests import Manifest
 from jaxest.studies.planning import Plan
@@ -17,6 +21,9 @@ from jaxest.tables import list_names
 _REPEATED = 32
 # As a share of a column's spread: above what a solver's tolerance leaves, below any real change.
 _ROUNDING = 1e-5
+# Two true values are meant to be one if they differ by less than this share, as fits on two
+# machines do, or if one is zero and the other is what a sum such as 0.1 + 0.2 - 0.3 leaves.
+_SAME_VALUE, _SAME_AS_ZERO = 1e-9, 1e-15
 
 
 def resume(
@@ -82,11 +89,36 @@ def _changes(stored: Manifest, plan: Plan, prints: dict[str, Fingerprint]) -> It
     knobs = sorted(next(iter(stored.entries.values())).cell.settings)
     if knobs != sorted(plan.setups[0].cell.settings):
         yield f"it has the settings {knobs}, and this call {sorted(plan.setups[0].cell.settings)}"
+    yield from islice(_near_misses(stored, plan), 1)
     # Bytecode changes between releases of Python, and libraries' closures between theirs.
     if old.versions == new.versions:
         for name, own in prints.items():
             if stored.fingerprints.get(name, own).code != own.code:
                 yield f"{name} has changed"
+
+
+def _near_misses(stored: Manifest, plan: Plan) -> Iterator[str]:
+    """The new cells that are stored ones but for rounding, which would all be computed again."""
+    asked = {setup.cell.id: setup.cell for setup in plan.setups}
+    left = [entry.cell for name, entry in stored.entries.items() if name not in asked]
+
+    def described(cell: Cell) -> dict[str, Any]:
+        values = zip(plan.protocol.parameters, cell.values or (), strict=False)
+        return {f"true {k}": v for k, v in values} | dict(cell.settings)
+
+    olds = [described(cell) for cell in left]
+    news = (described(cell) for name, cell in asked.items() if name not in stored.entries)
+    for new, old in product(news, olds):
+        apart = [name for name in new if new[name] != old.get(name)]
+        if apart and all(_is_rounding(new[name], old.get(name)) for name in apart):
+            name = apart[0]
+            yield f"it has {name} = {old[name]!r}, and this call the nearby {new[name]!r}"
+
+
+def _is_rounding(a: Any, b: Any) -> bool:
+    if not (isinstance(a, float) and isinstance(b, float)):
+        return False
+    return math.isclose(a, b, rel_tol=_SAME_VALUE, abs_tol=0.0 if a and b else _SAME_AS_ZERO)
 
 
 def _require_same_records(

@@ -10,6 +10,7 @@ from typing import Any
 from jaxest.engine.plans import require_memory
 from jaxest.errors import ModelError, require_float64
 from jaxest.models import Data, Model
+from jaxest.models.mistakes import with_short_errors
 from jaxest.studies.cells import Cell, read_count
 from jaxest.studies.datasets import dataset
 from jaxest.studies.local import Job, compilations, run_locally, side_by_side
@@ -27,6 +28,7 @@ from jaxest.studies.yardsticks import yardstick_for
 _QUIET_SECONDS = 2.0
 
 
+@with_short_errors
 def study(
     model: Model,
     truth: Any,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -51,8 +52,9 @@ class Trials:
     def draw(self, index: Array, roots: Array, truth: Any, design: Design) -> tuple[Data, Array]:
         """The random part of the dataset, and the truth [m] that it was drawn from."""
         if self.prior is not None:
+            # A new partial each time, or JAX would reuse its trace of a prior that has changed.
             with explained("the truth's function", "truth(key)"):
-                given = repaired(self.prior)(_key(roots[2], index))
+                given = repaired(partial(self.prior))(_key(roots[2], index))
             truth, _ = read_values(
                 self.model, given, what="the drawn truth", complete=True, allow_edge=True
             )

@@ -77,7 +77,7 @@ def findings(results: Sequence[CellResult]) -> Iterator[Finding]:
             own = {name: _judge(ladder, estimator, name) for name in last.targets(estimator)}
             yield from (Finding(last.cell, estimator, name, found) for name, found in own.items())
             free = [found for name, found in own.items() if name in last.protocol.free]
-            if len(free) > 1:
+            if len(free) > 1 and last.cell.values is not None:
                 yield Finding(last.cell, estimator, JOINT, _jointly(last.jointly(estimator), free))
 
 
@@ -114,6 +114,10 @@ def _judge(ladder: list[CellResult], estimator: str, target: str) -> dict[str, V
         "efficient": _efficient(at, last.yardstick.reason),
         "covering": _covering(at, last.protocol.level),
     }
+    if last.cell.values is None:
+        # Opposite biases cancel over a prior, and normal errors of many spreads are not normal.
+        mixed = Verdict(UNDECIDED, "the errors are mixed over truths that are drawn anew")
+        verdicts |= {"normal": mixed} | ({} if unbiased.answer == NO else {"unbiased": mixed})
     for name, verdict in verdicts.items():
         lost = 1 - (at.with_interval if name == "covering" else at.used) / at.replicates
         if verdict.answer == YES and lost > FAILURES:

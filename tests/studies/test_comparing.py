@@ -132,6 +132,47 @@ def test_the_posterior_mean_has_the_least_bayes_risk():
     assert stats.kstest(study.estimates(estimator="mle")["true"], "norm").pvalue > 1e-3
 
 
+def test_a_prior_makes_no_estimator_look_unbiased_or_not_normal():
+    def prior(key):
+        mu, log_var = je.random.normal(key, (2,))
+        return {"mu": mu, "var": jnp.exp(2 * log_var)}
+
+    # At every truth the mean is exactly normal, and the guess is biased.
+    estimators = {"mean": by_n, "guess": lambda data: {"mu": 0.0}}
+    study = je.study(NORMAL, prior, n=[8, 128], replicates=2000, estimators=estimators)
+    found = study.verdicts()
+    assert set(found["normal"]) == {"undecided"}
+    assert row(found, estimator="guess")["unbiased"] == "undecided"
+    assert found.query("target == 'mu'")["consistent"].to_list() == ["yes", "no"]
+
+
+def test_counts_that_could_not_be_drawn_are_invalid():
+    def simulate(key, p, design):
+        return je.random.poisson(key, p["mu"], (design.n,))
+
+    truths = [TRUTH, TRUTH | {"mu": -1.0}]
+    options = {"n": 8, "replicates": 20, "estimators": {"n": by_n}, "data_from": simulate}
+    assert je.study(NORMAL, truths, **options).statuses()["invalid"].to_list() == [0, 20]
+
+
+def test_a_size_that_is_called_level_is_not_replaced_in_silence():
+    def reject(data, level=0.05):
+        return data[0] < level
+
+    with pytest.warns(UserWarning, match="reject declares level=0.05, but is given .* 0.95"):
+        je.study(NORMAL, TRUTH, n=8, replicates=10, estimators={}, statistics={"reject": reject})
+
+
+def test_two_intervals_in_a_list_are_refused_as_ambiguous():
+    pair = je.Model(lambda p, y: -((y - p["m"]) ** 2).sum(), {"m": np.zeros(2)})
+
+    def ends(y):
+        return je.Estimate({"m": y[0]}, interval={"m": [y[0] - 1, y[0] + 1]})
+
+    with pytest.raises(je.ModelError, match=r"tuple \(low, high\)"):
+        je.estimate(pair, np.ones((3, 2)), ends)
+
+
 def test_verdicts_tell_good_estimators_from_bad_ones():
     estimators = {
         "z": CLOSED_FORMS["z"],
@@ -190,6 +231,7 @@ def test_the_progress_bar_shows_only_when_asked_or_watched(capsys):
         ({"truth": []}, "truth must be"),
         ({"truth": [TRUTH, {"mu": 1.0}]}, r"truth\[1\] has no value for 'var'"),
         ({"truth": lambda key: {"mu": 0.0}}, "drawn truth has no value for 'var'"),
+        ({"truth": TRUTH | {"mu": [0, 1]}}, r"list of dicts: \[{'mu': value, ...} for"),
         ({"n": []}, "n is empty"),
         ({"n": [8, 0]}, "n must be a whole number"),
         ({"level": 95}, "level must lie between"),

@@ -1,5 +1,8 @@
 """Replicate i is the same dataset however it is asked for."""
 
+import traceback
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -61,6 +64,39 @@ def test_a_new_seed_truth_or_count_compiles_nothing():
     with compilations() as made:
         je.study(NORMAL, {"mu": -3.0, "var": 0.5}, n=8, replicates=9000, seed=99).summary()
     assert not made
+
+
+def test_a_variable_that_has_changed_is_read_again():
+    def simulate(key, p, design):
+        return shift + 0 * je.random.normal(key, (design.n,))
+
+    def scaled(data):
+        return scale * data[0]
+
+    def prior(key):
+        return {"mu": shift, "var": 0.0}
+
+    model = replace(NORMAL, simulate=simulate)
+    options = {"n": 2, "replicates": 3}
+    for shift, scale in [(1.0, 1.0), (2.0, 1.0), (2.0, 5.0), (1.0, 1.0)]:
+        study = je.study(model, TRUTH, estimators={}, statistics={"s": scaled}, **options)
+        same(study.statistics()["mean"], shift * scale)
+        same(study.dataset(0), shift)
+        same(je.simulate(NORMAL, prior, **options), shift)
+        same(je.simulate(model, TRUTH, **options), shift)
+        same(je.replicate(model, scaled, TRUTH, **options), shift * scale)
+    shift = 2.0
+    with compilations() as made:
+        same(je.replicate(model, scaled, TRUTH, **options), 2.0)
+    assert not made
+
+
+@pytest.mark.parametrize("call", [je.study, je.simulate])
+def test_a_mistake_in_the_simulator_gives_a_short_traceback(call):
+    model = replace(NORMAL, simulate=lambda key, p, d: np.exp(p["mu"]))
+    with pytest.raises(je.ModelError, match=r"(?s)jnp.log for np.log.*np.exp\(p") as caught:
+        call(model, TRUTH, n=8)
+    assert len("".join(traceback.format_exception(caught.value)).splitlines()) < 15
 
 
 def test_replicate_passes_the_keywords_that_a_function_declares():

@@ -82,6 +82,7 @@ def test_other_tools_can_read_a_store(tmp_path):
     ("changed", "reason"),
     [
         ({"seed": 1}, "seed=0, and this call 1"),
+        ({"truth": TRUTH | {"mu": 1 + 2e-16}}, "true mu = 1.0, and this call the nearby 1.00"),
         ({"level": 0.9}, "level=0.95"),
         ({"known": ["mu"]}, "known="),
         ({"settings": {"a": 1}}, "settings"),
