@@ -56,13 +56,14 @@ def careful_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
 
     def unfinished(state: _Round) -> Array:
         most = jnp.where(needs_search(state), _ROUNDS_BEFORE_SEARCH, _MOST_ROUNDS)
-        return (
-            ~state.settled & (state.rounds < most) & ((state.steps < limit) | (state.rounds == 0))
-        )
+        may_step = (state.steps < limit) | (state.rounds == 0)
+        return ~state.settled & (state.rounds < most) & may_step
 
     zeros, axes, no = jnp.zeros(size), jnp.eye(size), jnp.bool(False)
     shapes = jnp.zeros(size + 1, int)
-    survey = Survey(outcome.u, outcome.loglik, shapes, axes, axes, zeros, zeros, zeros)
+    survey = Survey(
+        outcome.u, Level(outcome.loglik, zeros[0]), shapes, axes, axes, zeros, zeros, zeros
+    )
     state = _Round(survey, axes, no, outcome.steps, jnp.int32(0), no)
     state = lax.while_loop(unfinished, lambda s: _round(surface, s, outcome.origin, limit), state)
 
@@ -110,7 +111,7 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
     doubtful = stuck & ~stationary
     survey = Survey(
         point.u,
-        level.value,
+        level,
         before.shapes,
         directions,
         state.frame @ factors.root,
@@ -118,7 +119,7 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
         curvatures,
         slopes,
     )
-    survey, gain = _examine(surface, survey, point, level, origin, doubtful, steps < limit)
+    survey, gain = _examine(surface, survey, point, origin, doubtful, steps < limit)
 
     regular = survey.shapes[:-1] == Shape.REGULAR
     same = jnp.all(regular != held) & (gain < jnp.maximum(_STATIONARY, 10 * least_gain(level)))
@@ -126,6 +127,7 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
     # it gave can tell a narrow valley from a flat one.
     narrow = (diagonal > 0) & (curvatures < WELL_CONDITIONED * diagonal)
     refine = narrow.any() & ~state.refined
+    same &= level.value > -jnp.inf
     settled = same & ~refine & jnp.all(~regular | (stationary & factors.kept))
     unheld = refine & (gain < _STATIONARY) & jnp.all((regular != held) | narrow)
     shapes = survey.shapes.at[:-1].set(jnp.where(unheld & ~held, Shape.REGULAR, survey.shapes[:-1]))
@@ -139,13 +141,12 @@ def _examine(
     surface: Surface,
     survey: Survey,
     point: Point,
-    level: Level,
     origin: Array,
     doubtful: Array,
     may_move: Array,
 ) -> tuple[Survey, Array]:
     """Find the shape along each direction and along the way travelled, moving up where one can."""
-    size = len(origin)
+    size, level = len(origin), survey.level
 
     def probe(j: Array) -> Array:
         direction, slope, curvature = (
@@ -167,15 +168,20 @@ def _examine(
     lines = jnp.column_stack([survey.directions * units, ray * 2.0**-16])
     waiting = jnp.append(irregular, irregular.sum() > 1) & may_move
     straight = jnp.append(survey.diagonal == 0, False)
+    # From zeros, a * b is flat along each axis. Moving along one, which is free, tilts the other.
+    nudges = jnp.where(straight & jnp.append(travel == 0, False), lines, 0.0)
 
     def visit(state: Any) -> Any:
-        u, shapes, gain, waiting = state
+        u, nudged, shapes, gain, waiting = state
         j = jnp.argmax(waiting)
         found: Scan = scan(surface, u, surface.level(u), lines[:, j], straight[j])
-        u += jnp.where(found.distance != 0, found.distance * lines[:, j], 0.0)
-        return u, shapes.at[j].set(found.shape), gain + found.gain, waiting.at[j].set(False)
+        nudge = jnp.where(found.shape == Shape.FLAT, nudges[:, j], 0.0)
+        u += jnp.where(found.distance != 0, found.distance * lines[:, j], 0.0) + nudge
+        shapes, waiting = shapes.at[j].set(found.shape), waiting.at[j].set(False)
+        return u, nudged + nudge, shapes, gain + found.gain, waiting
 
     shapes = jnp.where(jnp.append(irregular, False), Shape.CLOSED, Shape.REGULAR).astype(int)
-    state = (point.u, shapes, jnp.zeros(()), waiting)
-    u, shapes, gain, _ = lax.while_loop(lambda s: s[3].any(), visit, state)
-    return survey._replace(u=u, value=level.value + gain, shapes=shapes), gain
+    state = (point.u, jnp.zeros(size), shapes, jnp.zeros(()), waiting)
+    u, nudged, shapes, gain, _ = lax.while_loop(lambda s: s[-1].any(), visit, state)
+    u, level = jnp.where(gain > 0, u, u - nudged), level._replace(value=level.value + gain)
+    return survey._replace(u=u, level=level, shapes=shapes), gain

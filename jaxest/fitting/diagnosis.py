@@ -12,7 +12,7 @@ from jaxest.fitting.lines import Shape
 from jaxest.fitting.newton import EPSILON
 from jaxest.fitting.problem import Outcome
 from jaxest.fitting.status import Cause
-from jaxest.fitting.surface import Surface
+from jaxest.fitting.surface import Level, Surface
 from jaxest.numerics.linalg import conjugate
 
 # A direction with less than this share of its own coordinate's curvature is one along which other
@@ -47,7 +47,7 @@ class Survey(NamedTuple):
     """
 
     u: Array
-    value: Array
+    level: Level
     shapes: Array
     directions: Array
     root: Array
@@ -82,7 +82,7 @@ def diagnose(surface: Surface, outcome: Outcome, survey: Survey, unsettled: Arra
     lost = jnp.where(unbounded | (unsettled > 0), jnp.nan, 0.0) * ~layout.held
     cov = covariance(setup, problem, u, root)
     cov = jnp.where(layout.held | layout.held[:, None], cov, cov + lost)
-    outcome = outcome.updated(values=layout.wrap(values), cov=cov, loglik=survey.value, u=u)
+    outcome = outcome.updated(values=layout.wrap(values), cov=cov, loglik=survey.level.value, u=u)
     return outcome.judged(layout, jnp.where(unsettled > 0, unsettled, of_entries))
 
 
@@ -99,6 +99,8 @@ def _causes(surface: Surface, survey: Survey, origin: Array, compensated: Array)
     collapsed = jnp.any(
         (curvature * (EPSILON * survey.u) ** 2 > _COLLAPSED) | (curvature > _ABSURD_CURVATURE)
     )
+    # A spike with straight sides has no curvature, but rounding changes its height altogether.
+    collapsed |= survey.level.noise > 1 + _COLLAPSED * jnp.abs(survey.level.value)
     # Whether going on as far again would carry another coordinate a noticeable way with it.
     others = jnp.abs(survey.directions - np.eye(len(size))) * size / (size[:, None] + 1)
     dragging = compensated & (others.max(axis=0) > _DRAGGED)

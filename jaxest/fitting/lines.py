@@ -77,6 +77,8 @@ def is_quadratic(
 def scan(surface: Surface, u: Array, level: Level, direction: Array, centre: Array) -> Scan:
     """Sample the line both ways, and find its best point. With `centre`, a flat top's middle."""
     distances = np.stack([-RUNGS, RUNGS])
+    # Rounding can leave u just over a cliff. Any possible point is then a gain.
+    level = level._replace(value=jnp.where(jnp.isnan(level.value), -jnp.inf, level.value))
     levels = lax.map(lambda distance: surface.level(u + distance * direction), distances.ravel())
     values, noise = (array.reshape(distances.shape) for array in levels)
     drops, least, index = level.value - values, least_gain(level), np.arange(len(RUNGS))
@@ -175,5 +177,6 @@ def _summit(
 
     ends, tops = jax.vmap(search)(jnp.array([-1.0, 1.0]))
     middle = ends.mean()
-    one_top = closed & (surface.value(u + middle * direction) >= tops.max() - least)
+    # Each search may give up `least` twice. The middle also keeps clear of a cliff's very edge.
+    one_top = closed & (surface.value(u + middle * direction) >= tops.max() - 2 * least)
     return jnp.where(one_top, middle, ends[jnp.argmax(tops)]), tops.max()

@@ -32,12 +32,22 @@ class _State(NamedTuple):
 def rescue_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
     """Move one coordinate at a time to where the fewest rows are impossible."""
     surface, layout, size = Surface(setup, problem), setup.layout, len(outcome.u)
-    lengths = np.where(layout.edge_signs.any(axis=1)[:, None], _LOGARITHMIC, _LINEAR)
-    moves = np.concatenate([np.zeros((size, 1)), lengths, -lengths], axis=1)
-    axes = np.repeat(np.arange(size), moves.shape[1])
+    logarithms = layout.edge_signs.any(axis=1)
+    lengths = np.where(logarithms[:, None], _LOGARITHMIC, _LINEAR)
+    moves = np.concatenate([np.zeros((size, 1)), lengths, -lengths], axis=1).ravel()
+    axes, widenings = np.repeat(np.arange(size), len(moves) // size), np.zeros(len(moves))
+    if logarithms.any():
+        # A window may have to move and to widen at once, so locations also move with the scales.
+        located = ~logarithms[axes]
+        widenings = np.append(widenings, np.log1p(4 * np.abs(moves[located])))
+        axes, moves = np.append(axes, axes[located]), np.append(moves, moves[located])
+
+    def moved(u: Array, factor: Any, move: Array) -> Array:
+        axis, length, widening = (jnp.asarray(a)[move] for a in (axes, moves, widenings))
+        return u.at[axis].add(factor * length) + widening * logarithms
 
     def around(function: Callable[[Array], Array], u: Array, factor: Any) -> Array:
-        return lax.map(lambda m: function(u.at[m[0]].add(factor * m[1])), (axes, moves.ravel()))
+        return lax.map(lambda move: function(moved(u, factor, move)), jnp.arange(len(moves)))
 
     def tally(u: Array) -> Array:
         def of_part(part: Sample) -> Array:
@@ -59,7 +69,7 @@ def rescue_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
         factor = 2.0 ** (state.sweeps * _GOLDEN % 1)
         impossible, value = around(tally, state.u, factor).T
         best = jnp.argmax(jnp.where(impossible == impossible.min(), value, -jnp.inf))
-        u = state.u.at[jnp.asarray(axes)[best]].add(factor * jnp.asarray(moves).ravel()[best])
+        u = moved(state.u, factor, best)
         patience = jnp.where(impossible[best] < state.impossible, _PATIENCE, state.patience - 1)
         return _State(u, impossible[best], state.sweeps + 1, jnp.where(hopeless(u), 0, patience))
 

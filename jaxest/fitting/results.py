@@ -1,11 +1,10 @@
 """`Fit`: the result of fitting one dataset or many."""
 
-import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any
+from typing import Any, SupportsIndex
 
 import jax
 import numpy as np
@@ -185,9 +184,19 @@ class Fit:
     def __iter__(self) -> Iterator["Fit"]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, index: int) -> "Fit":
-        """The fit to one dataset of a batch."""
-        i = range(len(self))[operator.index(index)]
+    def __getitem__(self, index: int | str) -> "Fit":
+        """The fit to one dataset of a batch, by its position or by its group's name."""
+        if isinstance(index, str) and self.keys is not None:
+            labels = self.keys.tolist()
+            if index not in labels:
+                raise KeyError(f"there is no group {index!r}; fits.keys lists the groups.")
+            index = labels.index(index)
+        if not isinstance(index, SupportsIndex):
+            raise TypeError(
+                f"choose one fit by its position, as fits[0], not by {index!r}. "
+                "The estimates of all are in fits.params."
+            )
+        i = range(len(self))[index]
         if not isinstance(self.source, Batch):
             return jax.tree.map(lambda array: array[i], self)
         problem = self.source.explain(i)

@@ -58,7 +58,8 @@ class Surface:
 
         def of_part(u: Array, part: Sample) -> Array:
             values, errors = with_noise(self.terms)(u, part)
-            return jnp.stack([values.sum(), errors.sum(), errors @ errors, jnp.abs(values).sum()])
+            size = jnp.where(jnp.isfinite(values), jnp.abs(values), 0.0).sum()
+            return jnp.stack([values.sum(), errors.sum(), errors @ errors, size])
 
         def level(u: Array) -> Level:
             value, shared, squares, size = self.stretches.sum(lambda part: of_part(u, part))
