@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,11 +15,12 @@ from jaxest.engine.totals import sizes_built_in
 from jaxest.engine.uses import Uses, uses_of
 from jaxest.errors import DataError, ModelError
 from jaxest.models import frames
-from jaxest.models.arrays import Array, Data, Params
+from jaxest.models.arrays import Array, Data, Params, is_traced
 from jaxest.models.design import Design
 from jaxest.models.layout import layout_of
 from jaxest.models.model import Model
 from jaxest.models.source import Source, as_data
+from jaxest.models.supports import Support, support_at
 from jaxest.tables.names import list_names
 
 # Readings are kept for this many forms of data for each model.
@@ -38,15 +40,28 @@ class Reading:
         summed: Whether the likelihood returns only a total, with no term for each row.
         uses: What the likelihood does with the columns.
         sizes: The sample sizes for which a likelihood of one row looks like a dataset's total.
+        supports: For the response, as much of its declared support as holds for every row.
     """
 
     types: dict[Any, type]
     summed: bool
     uses: Uses
     sizes: frozenset[float]
+    supports: dict[Any, Support]
+
+    def is_checked(self, name: Any) -> bool:
+        """Whether a column can have `misfits`."""
+        return self.types[name] in (int, bool) or name in self.supports
 
     def misfits(self, name: Any, array: np.ndarray) -> np.ndarray | None:
-        """Which values cannot serve as the integers or booleans needed; None if all types can."""
+        """Which values are outside the support or unfit for their type; None if none can be."""
+        unfit = self._unfit(name, array)
+        if name not in self.supports:
+            return unfit
+        outside = ~(self.supports[name].contains(array) | np.isnan(array))
+        return outside if unfit is None else outside | unfit
+
+    def _unfit(self, name: Any, array: np.ndarray) -> np.ndarray | None:
         dtype = self.types[name]
         if dtype is bool:
             return (array != 0) & (array != 1)
@@ -67,15 +82,18 @@ class Reading:
         if wrong is None or not wrong.any():
             return array.astype(dtype, order="C", copy=copy)
         at = tuple(np.argwhere(wrong)[0])
+        found = f"{frames.title_of(name)} holds {float(array[at]):.15g} in {rows(at[0])}"
+        if name in self.supports and not self.supports[name].contains(array[at]):
+            raise DataError(
+                f"{found}, outside the model's support, je.{self.supports[name]!r}. "
+                "Correct or remove that row, or declare another support."
+            )
         need = "as true or false, so it must hold only 0 and 1"
         if limit := self.uses.limits.get(name):
             need = f"as an index into {limit} entries, so code it in whole numbers 0 to {limit - 1}"
         elif dtype is int:
             need = "as an index or integer, so it must hold whole numbers"
-        raise DataError(
-            f"{frames.title_of(name)} holds {float(array[at]):.15g} in {rows(at[0])}. "
-            f"The model uses it {need}."
-        )
+        raise DataError(f"{found}. The model uses it {need}.")
 
     def labels(self, model: Model, column_labels: Mapping[Any, tuple[str, ...]]) -> dict[str, Any]:
         """The labels that vector parameters take from the matrix columns that they multiply."""
@@ -170,7 +188,27 @@ def _read(model: Model, source: Source, extra: Extra) -> Reading:
     data = as_data({name: jax.ShapeDtypeStruct(shapes[name], types[name]) for name in types})
     jaxpr = jax.make_jaxpr(lambda *given: model.loglik(*given))(params, data)
     sizes = sizes_built_in(jaxpr, len(params)) if one_row else frozenset()
-    return Reading(types, summed, uses_of(jaxpr, params, data), sizes)
+    return Reading(
+        types, summed, uses_of(jaxpr, params, data), sizes, _supports(model, params, data)
+    )
+
+
+def _supports(model: Model, params: Params, row: Data) -> dict[Any, Support]:
+    """The response's support, less the ends that move with the parameters or the row."""
+    found: dict[Any, Support] = {}
+    columns = row if isinstance(row, dict) else {None: row}
+
+    def read(params: Params, covariates: Any) -> None:
+        name, support = support_at(model.support, params, covariates)
+        if support and name in columns and columns[name].dtype != complex:
+            ends = (None if is_traced(end) else end for end in (support.low, support.high))
+            found[name] = type(support)(*ends)
+
+    if model.support is not None and model.per == "observation":
+        # A support may read covariates that a fit has no need of.
+        with suppress(ModelError):
+            jax.eval_shape(read, params, row if isinstance(row, dict) else {})
+    return found
 
 
 def _of_data(function: Callable[[Data], Any], what: str, signature: str) -> Reader:

@@ -161,7 +161,9 @@ def _signature(trace: Trace) -> tuple[Any, ...]:
 def _is_about_types(error: Exception | None) -> bool:
     if isinstance(error, DataError | ModelError | jax.errors.JAXTypeError):
         return False
-    return bool(re.search("float|int(eger|32|64)|bool|dtype", str(error)))
+    return isinstance(error, AssertionError) or bool(
+        re.search("float|int(eger|32|64)|bool|dtype", str(error))
+    )
 
 
 def trace_readers(readers: Sequence[Reader], params: Params, source: Source, types: Types) -> Trace:

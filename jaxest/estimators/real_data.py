@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from jaxest.estimators.protocol import as_estimator, runner_for
 from jaxest.estimators.readings import STATUSES, Readings
 from jaxest.estimators.task import Task, Trial, make_task
 from jaxest.models import Data, Design, Model, frames, layout_of, make_design, read_values
-from jaxest.models.source import Source
+from jaxest.models.source import Source, as_data
 from jaxest.tables import Summary, Table, list_names
 
 
@@ -43,6 +44,11 @@ class Estimates:
     def status(self) -> str:
         """How the estimator ended: "converged" if nothing went wrong."""
         return STATUSES[int(self.readings.status)]
+
+    @property
+    def converged(self) -> bool:
+        """Whether nothing went wrong."""
+        return self.status == "converged"
 
     def conf_int(self, level: float | None = None) -> dict[str, Any]:
         """The intervals, each with a last axis of 2. A new level runs the estimator again."""
@@ -132,7 +138,8 @@ def estimate(
     if missing not in ("raise", "drop"):
         raise ModelError(f'missing must be "raise" or "drop", not {missing!r}.')
     intake = take_one(model, data, missing=missing)
-    columns, left_out = _all_columns(data, intake.sample.columns, intake.describe_row.positions)
+    source = Source(data)
+    columns, left_out = _all_columns(source, intake.sample.columns, intake.describe_row.positions)
     values, held = read_values(
         model, known, what="known", complete=False, allow_edge=True, labels=intake.labels
     )
@@ -142,6 +149,15 @@ def estimate(
     trial = Trial(columns, jax.random.key(seed), values, design, None)
 
     def read(task: Task) -> Readings:
+        try:
+            return read_on(task, trial)
+        except ModelError as error:
+            # Like a likelihood, an estimator gets floats unless it needs a mask or an index.
+            with suppress(ModelError):
+                return read_on(task, trial._replace(data=_in_own_kinds(source, columns)))
+            raise error from None
+
+    def read_on(task: Task, trial: Trial) -> Readings:
         try:
             readings = runner_for(estimator, task, _given)(np.zeros(1, np.uint32), trial)
         except ValueError as error:
@@ -154,8 +170,11 @@ def estimate(
         return replace(jax.tree.map(lambda a: a[0], readings), error="")
 
     result = Estimates(task, read(task), values, intake.sample.rows, read)
-    if result.status != "converged":
-        message = f"the estimator ended with the status {result.status!r}, not 'converged'."
+    if not result.converged:
+        message = (
+            f"the estimator ended with the status {result.status!r}, not 'converged'. If the data "
+            "or the likelihood is the cause, je.fit(model, data) names the row or the parameters."
+        )
         warnings.warn(message, FitWarning, stacklevel=2)
     return result
 
@@ -164,11 +183,18 @@ def _given(_: Any, trial: Trial) -> Trial:
     return trial
 
 
-def _all_columns(data: Any, read: Data, rows: np.ndarray | None) -> tuple[Data, list[Any]]:
+def _in_own_kinds(source: Source, columns: Data) -> Data:
+    """The columns as integers or booleans wherever the user's were."""
+    named = columns if isinstance(columns, Mapping) else {None: columns}
+    kinds = {name: frames.widen(source.array(name)).dtype for name in named}
+    return as_data({name: column.astype(kinds[name]) for name, column in named.items()})
+
+
+def _all_columns(source: Source, read: Data, rows: np.ndarray | None) -> tuple[Data, list[Any]]:
     """The model's columns with all other complete, numeric ones; and the names of the rest."""
     if not isinstance(read, Mapping):
         return read, []
-    source, count = Source(data), len(next(iter(read.values())))
+    count = len(next(iter(read.values())))
     others = {
         name: frames.widen(np.asarray(source.array(name)))
         for name in source.names

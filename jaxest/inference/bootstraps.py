@@ -230,7 +230,7 @@ def bootstrap(
         FitWarning: If more than one resample in a hundred fails.
     """
     layout = Fitted.of(fit).layout
-    read_request(fit, replicates, seed)
+    replicates, seed = read_request(fit, replicates, seed)
     if int(fit.outcome.status) not in _USABLE:
         raise ModelError(
             f"the fit is {fit.status}, so there is no estimate to resample. {fit.message}"

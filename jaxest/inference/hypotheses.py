@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, auto
 from functools import cached_property
 from typing import Any
 
@@ -26,30 +26,37 @@ class Remark(IntEnum):
     """What there is to say about a test. From `BOUNDARY` on there is no p-value."""
 
     NONE = 0
-    OUTER_PRODUCTS = 1
-    NESTING_ASSUMED = 2
-    BOUNDARY = 3
-    MAY_BE_BOUNDARY = 4
-    NULL_IRREGULAR = 5
-    FIT_IRREGULAR = 6
+    OUTER_PRODUCTS = auto()
+    NESTING_ASSUMED = auto()
+    NO_MATCH = auto()
+    BOUNDARY = auto()
+    MAY_BE_BOUNDARY = auto()
+    NULL_IRREGULAR = auto()
+    FIT_IRREGULAR = auto()
     # From here on there is no statistic either.
-    SINGULAR = 7
-    LOWER = 8
-    NULL_FAILED = 9
-    FIT_FAILED = 10
-    DIFFERENT_DATA = 11
+    SINGULAR = auto()
+    INDEFINITE = auto()
+    LOWER = auto()
+    NULL_FAILED = auto()
+    FIT_FAILED = auto()
+    DIFFERENT_DATA = auto()
 
 
 _CALIBRATE = "Calibrate the likelihood ratio by simulation: je.lr_test(null, fit, replicates=2000)."
 _MESSAGES = {
     Remark.NONE: "",
     Remark.OUTER_PRODUCTS: (
-        "The observed information is not positive definite at the null, as happens far from the "
-        "estimate, so the outer product of the scores stands in for it."
+        "The observed information is not safely positive definite at the null, as happens far from "
+        "the estimate, so the outer product of the scores stands in for it."
     ),
     Remark.NESTING_ASSUMED: (
         "The null could not be confirmed to be a special case of the other model. The test holds "
         "only if it is."
+    ),
+    Remark.NO_MATCH: (
+        "A search found no values of the larger model that give the null's log-likelihood. The "
+        "test is wrong if they are not nested, or if one leaves out a constant that the other has. "
+        "Write the null with fixed=, or pass boundary=False if you know that neither is so."
     ),
     Remark.BOUNDARY: (
         "The null is on the boundary of the parameters' range, or leaves one of them unidentified, "
@@ -68,9 +75,14 @@ _MESSAGES = {
         "The variance of what is tested is singular or not finite. A constraint may repeat others, "
         "be fixed already or not be identified, or there may be too few clusters."
     ),
+    Remark.INDEFINITE: (
+        "The observed information is not positive definite at the null, as happens far from the "
+        'estimate or where a parameter has no effect. Use je.lr_test, or fit with cov="expected".'
+    ),
     Remark.LOWER: (
-        "The larger model has the lower log-likelihood, so the models are not nested or its fit is "
-        "only a local maximum. Start it from the null's estimates, or try starts=10."
+        "The larger model has the lower log-likelihood, so the models are not nested, one of them "
+        "leaves out a constant, or its fit is only a local maximum. Start it from the null's "
+        "estimates, or try starts=10."
     ),
     Remark.NULL_FAILED: "The null fit is {null}, so there is no test. See its .message.",
     Remark.FIT_FAILED: "The fit is {fit}, so there is no test. See its .message.",
@@ -149,15 +161,16 @@ def conclude(
         from jax.scipy.special import gammaincc
 
     remark = xp.where(
-        xp.isnan(statistic) & (remark < Remark.BOUNDARY), int(Remark.SINGULAR), remark
+        xp.isnan(statistic) & (remark < int(Remark.BOUNDARY)), int(Remark.SINGULAR), remark
     )
     statistic = xp.where(remark < int(Remark.SINGULAR), xp.maximum(statistic, 0.0), np.nan)
     pvalue = xp.where(remark < int(Remark.BOUNDARY), gammaincc(df / 2, statistic / 2), np.nan)
     statuses = xp.stack([null.outcome.status, fit.outcome.status], axis=-1)
     own = slice(None) if fit.is_batch else 0
     test = HypothesisTest(statistic[own], pvalue[own], remark[own], statuses, fit, df, title)
-    if warn and not is_tracing() and not fit.is_batch and np.isnan(test.pvalue):
-        warnings.warn(f"there is no p-value. {test.message}", FitWarning, stacklevel=3)
+    if warn and not is_tracing() and not fit.is_batch and test.remark >= Remark.NO_MATCH:
+        lead = "there is no p-value. " if np.isnan(test.pvalue) else ""
+        warnings.warn(lead + test.message, FitWarning, stacklevel=3)
     return test
 
 

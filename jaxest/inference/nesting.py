@@ -22,6 +22,8 @@ _MOST_STEPS = 100
 # Root sums of squared differences over the rows: where to stop, and what counts as a match. Near
 # a limit rounding prevents an exact one.
 _TOLERANCE, _EXACT, _CLOSE = 1e-10, 1e-6, 1e-3
+# A search that ends this far away has not merely run into rounding or a slow limit.
+_APART = 0.1
 # A standard error that is this many times larger at the null than at the estimate has no bound.
 _BLOWN_UP = 1e3
 _WELL_CONDITIONED = 1e-11
@@ -43,13 +45,15 @@ def nesting_remark(null: Fitted, fit: Fitted) -> Array:
     guess = xp.where(fit.layout.held, own, guess)
     static = (null.model, null.layout), (fit.model, fit.layout)
     found = fit.paired(null).map(_locate, static, (null.outcome.values, own, guess))
-    return xp.where(found[0], found[1], remarks)
+    # The search can miss, so finding no match only casts doubt.
+    doubt = xp.where(found[1] == int(Remark.NO_MATCH), xp.maximum(found[1], remarks), found[1])
+    return xp.where(found[0], doubt, remarks)
 
 
 def _locate(
     static: tuple[tuple[Model, Layout], ...], samples: tuple[Sample, Sample], own: tuple[Array, ...]
 ) -> tuple[Array, Array]:
-    """Whether the null was matched, and if so the remark."""
+    """Whether the search settled the question, and if so the remark."""
     (null_model, null_layout), (model, layout) = static
     (sample, null_sample), (null_values, estimate, guess) = samples, own
     target = terms(null_model, null_layout.unflatten(null_values), null_sample.columns)
@@ -81,5 +85,7 @@ def _locate(
     misses, errors = lax.map(match, starts)
     best = 1 + jnp.argmin(misses[1:])
     degenerate = ~(errors[best] < _BLOWN_UP * errors[0]).all()
-    matched = jnp.isfinite(errors[0]).all() & (misses[best] < jnp.where(degenerate, _CLOSE, _EXACT))
-    return matched, jnp.where(degenerate, int(Remark.BOUNDARY), int(Remark.NONE))
+    matched = misses[best] < jnp.where(degenerate, _CLOSE, _EXACT)
+    settled = jnp.isfinite(errors[0]).all() & (matched | (misses[best] > _APART))
+    remark = jnp.where(degenerate, int(Remark.BOUNDARY), int(Remark.NONE))
+    return settled, jnp.where(matched, remark, int(Remark.NO_MATCH))

@@ -1,6 +1,7 @@
 """The tests that need only one fit: Wald's at the estimate, and the score test at the null."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from jaxest.engine.batches import Batched
 from jaxest.engine.compiling import compiled, is_tracing, rarely
-from jaxest.engine.likelihood import derivatives, row_scores, score_products, total, weighted
+from jaxest.engine.likelihood import derivatives, row_scores, score_products, terms, total, weighted
 from jaxest.errors import ModelError
 from jaxest.fitting import Fit
 from jaxest.fitting.status import Status
@@ -27,6 +28,9 @@ from jaxest.tables import list_names
 
 # A variance matrix with a relative pivot below this is singular, but for rounding.
 _SINGULAR = 1e-11
+# Where the rows' curvatures cancel to less than this share of their sizes, the observed information
+# is about to turn indefinite and the statistic explodes. At a true null the share is 0.6 or more.
+_CANCELLED = 1 / 3
 
 
 def wald_test(fit: Fit, of: Of | Mapping[str, Any], value: Any = None) -> HypothesisTest:
@@ -40,7 +44,7 @@ def wald_test(fit: Fit, of: Of | Mapping[str, Any], value: Any = None) -> Hypoth
     """
     fitted = Fitted.of(fit)
     layout, outcome = fitted.layout, fitted.outcome
-    quantity, null = _hypothesis(fit, of, value)
+    quantity, null = _without_remainders(layout, *_hypothesis(fit, of, value))
     linear = linearise(fitted, quantity)
     xp, miss = namespace(linear.value, null), linear.value - null
     if quantity.named and layout.period.any():
@@ -71,8 +75,11 @@ def score_test(null_fit: Fit, of: str | list[str] | None = None) -> HypothesisTe
     """
     fitted = Fitted.of(null_fit)
     layout, outcome = fitted.layout, fitted.outcome
-    if callable(of):
-        raise ModelError("the score test takes names of fixed parameters, not a function.")
+    if not isinstance(of, str | list | tuple | None):
+        raise ModelError(
+            "the score test takes the null fit and, if not all are to be tested, names of its "
+            f"fixed parameters; not a {type(of).__name__}."
+        )
     tested = layout.held if of is None else layout.holding(of).held
     if (tested & ~layout.held).any():
         names = list_names(layout.names.take(np.flatnonzero(tested & ~layout.held)))
@@ -88,6 +95,7 @@ def score_test(null_fit: Fit, of: str | list[str] | None = None) -> HypothesisTe
     statistic, substituted = fitted.map(_score_statistic, static, outcome.values)
     remark = worst(
         (substituted, Remark.OUTER_PRODUCTS),
+        (substituted & namespace(statistic).isnan(statistic), Remark.INDEFINITE),
         (on_edge(full, outcome.values), Remark.BOUNDARY),
         (outcome.status != int(Status.CONVERGED), Remark.NULL_FAILED),
     )
@@ -120,6 +128,24 @@ def _hypothesis(fit: Fit, of: Any, value: Any) -> tuple[Quantity, Array]:
     return quantity, null
 
 
+def _without_remainders(layout: Layout, quantity: Quantity, null: Array) -> tuple[Quantity, Array]:
+    """Leave out the last entry of each simplex that is tested whole, since the others give it."""
+    index = np.array(quantity.index)
+    keep = np.ones(len(index), bool)
+    for block in layout.blocks:
+        if block.kind != "simplex" or not quantity.named:
+            continue
+        for row in np.arange(block.offset, block.stop).reshape(-1, block.shape[-1]):
+            places = np.flatnonzero(np.isin(index, row))
+            if len(places) < len(row):
+                continue
+            if not is_traced(null) and not np.allclose(null[:, places].sum(axis=1), 1.0):
+                raise ModelError(f"the null values of {block.name} must sum to 1. Pass value=.")
+            keep[places[-1]] = False
+    kept = np.flatnonzero(keep)
+    return replace(quantity, index=tuple(index[kept].tolist())), null[:, kept]
+
+
 def _solve(matrix: Array, vector: Array) -> Array:
     """matrix⁻¹ vector, or NaN unless the matrix is positive definite."""
     factors = conjugate(matrix, _SINGULAR)
@@ -138,7 +164,7 @@ def _solve_each(matrices: Array, vectors: Array) -> Array:
 def _score_statistic(
     static: tuple[Model, Layout, Layout, str], sample: Sample, values: Array
 ) -> tuple[Array, Array]:
-    """The statistic, and whether outer products had to stand in for the observed information."""
+    """The statistic, and whether the observed information could not serve."""
     model, null, full, kind = static
     # Natural coordinates: first the null's free ones, then those that the test sets free.
     freed = ~np.isin(full.free_index, null.free_index)
@@ -156,16 +182,16 @@ def _score_statistic(
         sums = jax.ops.segment_sum(weighted(scores, sample), sample.clusters, sample.rows)
         return sums.T @ sums
 
-    def statistic(score: Array, bread: Array, meat: Array) -> Array:
+    def step(score: Array, bread: Array, meat: Array) -> Array:
+        """The step whose product with the score is the statistic."""
         # The tested directions, with the nuisance parameters following to stay at their maximum.
         factors = conjugate(bread, _SINGULAR, tested)
         directions = factors.directions[:, tested]
-        efficient = score @ directions
-        found = efficient @ _solve(directions.T @ meat @ directions, efficient)
+        found = directions @ _solve(directions.T @ meat @ directions, score @ directions)
         return jnp.where(jnp.all(factors.kept | tested), found, jnp.nan)
 
     def by_products(_: Array, score: Array, values: Array, sample: Sample) -> Array:
-        return statistic(score, *(products(values, sample),) * 2)
+        return score @ step(score, *(products(values, sample),) * 2)
 
     _, score, hessian = derivatives(
         lambda x: total(model, parameters(values, x), sample, guard=True), origin
@@ -177,11 +203,17 @@ def _score_statistic(
         free = basis[full.free_index]
         information = free.T @ information_at(model, full, values, sample) @ free
     meat = products(values, sample) if kind == "sandwich" else information
-    found = statistic(score, information, meat)
-    rows = jax.eval_shape(
-        partial(row_scores, model, partial(parameters, values)), origin, sample.columns
-    )
-    if kind != "observed" or len(rows) == 1:
+    direction = step(score, information, meat)
+    found = score @ direction
+    if kind != "observed":
         return found, jnp.bool(False)
-    indefinite = jnp.isnan(found) & jnp.isfinite(score).all()
-    return rarely(indefinite, by_products, found, score, values, sample), indefinite
+
+    def along(distance: Array) -> Array:
+        params = parameters(values, distance * direction)
+        return weighted(terms(model, params, sample.columns, guard=True), sample)
+
+    bends = jax.jacfwd(jax.jacfwd(along))(0.0)
+    unfit = ~(found >= _CANCELLED * jnp.abs(bends).sum()) & jnp.isfinite(score).all()
+    if len(bends) == 1:
+        return found, unfit & jnp.isnan(found)
+    return rarely(unfit, by_products, found, score, values, sample), unfit

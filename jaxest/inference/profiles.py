@@ -21,6 +21,7 @@ from jaxest.inference.fitted import Fitted, has_height, refitted
 from jaxest.inference.quantities import Of, Quantity, read_quantity
 from jaxest.inference.showing import Shown, summary_of, tidy
 from jaxest.models import Array
+from jaxest.models.arrays import namespace
 from jaxest.tables import Names, Summary, list_names
 
 END_NAMES = np.array([end.name.lower() for end in End])
@@ -67,7 +68,7 @@ class Profile(Shown):
 
     @property
     def value(self) -> Any:
-        """The estimate."""
+        """The estimate, or NaN where the fit failed."""
         return self.quantity.shaped(self._own(self.estimates))
 
     @property
@@ -182,7 +183,8 @@ def profile(fit: Fit, of: Of = None, level: float = 0.95) -> Profile:
     quantity = read_quantity(fitted.layout, of)
     linear = linearise(fitted, quantity)
     found = interval_ends(fitted, quantity, linear, z)
-    result = Profile(fit, quantity, level, linear.value, units_of(linear), found)
+    estimates = namespace(linear.value).where(fitted.has_height[:, None], linear.value, np.nan)
+    result = Profile(fit, quantity, level, estimates, units_of(linear), found)
     if not is_tracing() and not fit.is_batch and (found.status >= End.BETTER_MAXIMUM).any():
         warnings.warn(result.message, FitWarning, stacklevel=2)
     return result

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxest.errors import ModelError
+from jaxest.fitting import Fit
 from jaxest.inference.formulas import Formula
 from jaxest.models import Array, Layout, Params
 from jaxest.models.arrays import join, namespace
@@ -107,6 +108,8 @@ def read_quantity(layout: Layout, of: Of) -> Quantity:
         return Quantity(
             Formula(), tuple(range(len(layout.names))), layout.names, layout.blocks, True
         )
+    if isinstance(of, Fit):
+        raise ModelError("of must be names or a function. To compare two fits, use je.lr_test.")
     asked = [of] if isinstance(of, str) else of
     if not isinstance(asked, list | tuple) or not asked:
         raise ModelError(

@@ -84,7 +84,7 @@ def lr_test(
         (differ, Remark.DIFFERENT_DATA),
     )
     if replicates is not None:
-        read_request(null_fit, replicates, seed)
+        replicates, seed = read_request(null_fit, replicates, seed)
     calibrate = replicates is not None and remark[0] < Remark.SINGULAR
     test = conclude(
         "Likelihood-ratio test", statistic, df, remark, null_fit, fit, warn=not calibrate

@@ -40,17 +40,21 @@ class Refits(NamedTuple):
     causes: np.ndarray
 
 
-def read_request(fit: Fit, replicates: Any, seed: Any) -> None:
-    """Stop unless this fit can be resampled so."""
+def read_request(fit: Fit, replicates: Any, seed: Any) -> tuple[int, int]:
+    """The replicates and the seed as integers, if this fit can be resampled."""
     for name, value, least in (("replicates", replicates, 2), ("seed", seed, 0)):
-        if not isinstance(value, numbers.Integral) or isinstance(value, bool) or value < least:
-            raise ModelError(f"{name} must be a whole number, at least {least}, not {value!r}.")
+        number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if not (number and least <= value < 2**63 and value % 1 == 0):
+            raise ModelError(
+                f"{name} must be a whole number, at least {least} and below 2**63, not {value!r}."
+            )
     if is_tracing():
         raise ModelError("resampling cannot run inside jit, vmap or a study's function.")
     if fit.is_batch:
         raise ModelError("resampling takes one fit. Choose it from the batch as fits[i].")
     if fit.sample is None:
         raise DataError(fit.message)
+    return int(replicates), int(seed)
 
 
 @dataclass(frozen=True, eq=False)

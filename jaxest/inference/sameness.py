@@ -56,9 +56,9 @@ def differing(first: Fit, second: Fit, *, other_designs: bool = False) -> Array:
         fault = next(text for text, found in faults.items() if np.any(found & differ))
         counts = "" if first.is_batch else f" ({first.nobs:g} and {second.nobs:g} observations)"
         raise DataError(
-            f"the fits are to different data: {fault}{counts}. Fit both to the same rows with the "
-            "same weights, dropping incomplete rows beforehand, and give different covariates "
-            "different names."
+            f"the fits are to different data: {fault}{counts}. Fit both to the same rows, in the "
+            "same order and with the same weights, dropping incomplete rows beforehand, and give "
+            "different covariates different names."
         )
     return differ
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxest.errors import ModelError
-from jaxest.models.arrays import Array, Params, is_traced
+from jaxest.models.arrays import Array, Params, is_traced, namespace
 from jaxest.models.mistakes import explained
 
 
@@ -40,7 +40,7 @@ class Support:
     def contains(self, y: Array) -> Array:
         """Whether each value is in the range."""
         inside = (y >= self.low) & (y <= self.high)
-        return inside & (y % 1 == 0) if self.whole else inside
+        return inside & (namespace(y).floor(y) == y) if self.whole else inside
 
 
 class Reals(Support):

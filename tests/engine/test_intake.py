@@ -285,6 +285,23 @@ def test_a_tuple_of_columns_is_not_taken_for_rows():
     assert take_one(BARE, (1.0, 2.0)).nobs == 2
 
 
+@pytest.mark.parametrize(
+    ("support", "bad"),
+    [
+        ({"y": je.Reals(0)}, -0.5),
+        ({"y": je.Integers(0)}, 2.5),
+        (lambda p, obs: {"y": je.Integers(0, obs["x"] + p["a"])}, -1),
+    ],
+)
+def test_a_declared_support_holds_even_where_the_formula_is_finite(support, bad):
+    model = je.Model(LINE.loglik, LINE.params, support=support)
+    with pytest.raises(
+        je.DataError, match=f"'y' holds {bad} in row 2, outside the model's support"
+    ):
+        take_one(model, {"y": [3, 0, bad, 1], "x": X})
+    assert take_one(model, {"y": [3, 0, None, 1], "x": X}, missing="keep").nobs == 4
+
+
 def test_rules_for_series():
     terms = model_of(lambda p, d: d["y"] - d["x"] * p["a"], per="dataset")
     total = model_of(lambda p, d: d["y"].sum(), per="dataset")

@@ -144,3 +144,17 @@ def test_functions_on_the_host_get_a_seed_and_a_copy_and_their_errors_show():
     assert (data == Y).all()
     with pytest.raises(je.ModelError, match="ZeroDivisionError"):
         je.estimate(NORMAL, Y, je.on_host(lambda data: 1 / 0))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        lambda d: {"a": jnp.where(~d["event"], d["y"], 0).sum()},
+        je.on_host(lambda d: {"a": d["y"][~d["event"]].sum()}),
+    ],
+)
+def test_a_mask_reaches_an_estimator_of_real_data_as_it_would_in_a_study(estimator):
+    model = je.Model(lambda p, obs: obs["event"] * obs["y"] * p["a"], {"a": 0.0})
+    data = {"y": [1.0, 2.0, 4.0], "event": [False, True, False]}
+    found = je.estimate(model, data, estimator)
+    assert (found.params["a"], found.converged) == (5.0, True)

@@ -67,6 +67,32 @@ def test_the_score_test_survives_a_distant_null():
     assert "outer product" in test.message
 
 
+def test_the_score_test_does_not_explode_where_the_information_nearly_vanishes():
+    # The observed information gives n d² / (s² - d²) for a mean d, which is 1,000 here.
+    y = (Y - Y.mean()) / Y.std() + 0.99
+    test = je.score_test(je.fit(NORMAL, y, fixed={"mu": 0.0}))
+    assert test.statistic == pytest.approx(ROWS * y.mean() ** 2 / np.mean(y**2), rel=0.3)
+    near = je.score_test(je.fit(NORMAL, y - 0.69, fixed={"mu": 0.0}))
+    assert_allclose(near.statistic, ROWS * 0.09 / (1 - 0.09), rtol=1e-6)
+
+
+def test_a_whole_simplex_has_one_constraint_fewer_than_entries():
+    counts = np.array([12, 5, 3])
+    model = je.Model(lambda p, y: jnp.log(p["p"][y]), {"p": je.simplex(np.ones(3) / 3)})
+    fit = je.fit(model, np.repeat(range(3), counts))
+    test = je.wald_test(fit, "p", [0.5, 0.25, 0.25])
+    assert test.df == 2
+    assert_allclose(test.statistic, np.sum((counts - [10, 5, 5]) ** 2 / counts), rtol=1e-6)
+    with pytest.raises(je.ModelError, match="sum to 1"):
+        je.wald_test(fit, "p", 0.3)
+
+
+def test_a_null_that_leaves_out_a_constant_is_noticed():
+    bare = je.Model(lambda p, y: stats.norm.logpdf(y, 0.0, p["s"]) - 1.0, {"s": je.positive(1.0)})
+    with pytest.warns(je.FitWarning, match="leaves out a constant"):
+        je.lr_test(je.fit(bare, Y), je.fit(NORMAL, Y))
+
+
 def test_a_null_on_the_boundary_has_no_chi_square_pvalue():
     y = zoo.with_mean_square(1.6)
     null, fit = je.fit(EXCESS, y, fixed={"tau": 0.0}), je.fit(EXCESS, y)

@@ -118,7 +118,7 @@ def _take_stacked(request: _Request, data: Any) -> Batch:
 
     suspects, columns, nobs = np.zeros(count, bool), {}, np.full(count, length)
     for name, array in own.items():
-        if reading.types[name] in (int, bool) and not is_traced(array):
+        if reading.is_checked(name) and not is_traced(array):
             array = np.asarray(array)
             wrong: Any = reading.misfits(name, array)
             suspects |= wrong.reshape(count, -1).any(axis=1)
