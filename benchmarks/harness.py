@@ -20,6 +20,7 @@ from benchmarks.workloads import WORKLOADS
 BY_NAME = {workload.name: workload for workload in WORKLOADS + UNTUNED}
 _FEWEST_REPLICATES = 8
 _MEMORY_POLL_SECONDS = 0.002
+_LONGEST_PAUSE = 0.3
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,15 @@ def seconds(call):
 
 def race(contenders, repeats):
     """The best warm time of each named call. They take turns, because a machine's speed drifts."""
-    for call in contenders.values():
-        jax.block_until_ready(call())
-    rounds = [{name: seconds(call) for name, call in contenders.items()} for _ in range(repeats)]
-    return {name: min(times[name] for times in rounds) for name in contenders}
+
+    def turn(call):
+        taken = seconds(call)
+        # JAX frees a call's memory after it returns, which would be charged to the next in line.
+        time.sleep(min(taken / 2, _LONGEST_PAUSE))
+        return taken
+
+    rounds = [{name: turn(call) for name, call in contenders.items()} for _ in range(repeats + 1)]
+    return {name: min(times[name] for times in rounds[1:]) for name in contenders}
 
 
 def peak_memory(call):

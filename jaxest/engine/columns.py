@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxest.engine.probing import Reader, Trace, is_usable, probe, trace_readers
-from jaxest.engine.totals import sizes_built_in
+from jaxest.engine.totals import ends_in_mean, sizes_built_in
 from jaxest.engine.uses import Uses, uses_of
 from jaxest.errors import DataError, ModelError
 from jaxest.models import frames
@@ -68,8 +68,9 @@ class Reading:
         if dtype is not int:
             return None
         limit = self.uses.limits.get(name)
-        # JAX would silently read the last entry for an index past the end.
-        inside = (array >= -limit) & (array < limit) if limit else np.abs(array) <= LARGEST_WHOLE
+        # JAX would silently read the last entry for an index past the end, and for -1, which
+        # is pandas' code for a missing category.
+        inside = (array >= 0) & (array < limit) if limit else np.abs(array) <= LARGEST_WHOLE
         return ~inside | (array != np.floor(array)) if array.dtype.kind == "f" else ~inside
 
     def convert(self, name: Any, array: Array, rows: frames.RowNames, *, copy: bool) -> Array:
@@ -187,6 +188,11 @@ def _read(model: Model, source: Source, extra: Extra) -> Reading:
     summed = _check_result(trace, shapes, one_row)
     data = as_data({name: jax.ShapeDtypeStruct(shapes[name], types[name]) for name in types})
     jaxpr = jax.make_jaxpr(lambda *given: model.loglik(*given))(params, data)
+    if summed and ends_in_mean(jaxpr):
+        raise ModelError(
+            "the log-likelihood returns the mean of its terms, which would make every standard "
+            "error too large by the root of their number. Return the terms, or their sum."
+        )
     sizes = sizes_built_in(jaxpr, len(params)) if one_row else frozenset()
     return Reading(
         types, summed, uses_of(jaxpr, params, data), sizes, _supports(model, params, data)

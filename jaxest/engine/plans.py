@@ -16,10 +16,8 @@ from jaxest.errors import ModelError
 # A CPU is fastest when the several arrays that one pass works on stay in its second-level cache.
 _CPU_ARRAY_BYTES = 2**16
 _CPU_CHUNK_LIMIT = 256
-# A loop over time pays XLA's overhead at every step, which only a wide chunk can share out.
-_LONG_LOOP = 24
-_LOOP_CHUNK = 128
-_LOOP_ARRAY_BYTES = 2**23
+# From this length, XLA runs a loop over time or an iterated sum faster for one dataset than for many.
+_LONG_AXIS = 48
 # One call should take a few milliseconds, so that Python's share is small, on data still in cache.
 _CPU_BLOCK_BYTES = 2**22
 _CPU_BLOCK_LIMIT = 4096
@@ -39,12 +37,12 @@ class Footprint:
     Attributes:
         widest: Bytes in the largest array on the way to its result.
         carried: Bytes in the item and its result.
-        sequential: Whether it runs a long loop of small steps.
+        unbatched: Whether it has a loop that is faster without `vmap`.
     """
 
     widest: int
     carried: int
-    sequential: bool
+    unbatched: bool
 
 
 @dataclass(frozen=True)
@@ -112,18 +110,23 @@ def footprint_of(jaxpr: Any, item: Any) -> Footprint:
     inputs = [_bytes(leaf) for leaf in jax.tree.leaves(item)]
     sizes = [_bytes(variable.aval) for step in steps for variable in step.outvars]
     carried = sum(inputs) + sum(_bytes(atom.aval) for atom in open_jaxpr(jaxpr).outvars)
-    widest = max([8, *inputs, *sizes])
-    sequential = any(
-        step.primitive.name == "scan"
-        and step.params["length"] >= _LONG_LOOP
-        and _widest_step(step.params["jaxpr"]) * _LOOP_CHUNK <= 2 * _CPU_ARRAY_BYTES
-        for step in steps
+    return Footprint(max([8, *inputs, *sizes]), carried, any(map(_is_faster_unbatched, steps)))
+
+
+def _is_faster_unbatched(step: Any) -> bool:
+    """Whether a step scans a long array, or sums derivatives over a long one again and again."""
+    if step.primitive.name == "scan":
+        length = step.params["length"]
+        return length >= _LONG_AXIS and any(v.aval.shape[:1] == (length,) for v in step.invars)
+    if step.primitive.name != "while":
+        return False
+    return any(
+        inner.primitive.name == "reduce_sum"
+        and _bytes(inner.invars[0].aval)
+        >= _LONG_AXIS * _bytes(inner.outvars[0].aval)
+        > _LONG_AXIS * 8
+        for inner in equations(step.params["body_jaxpr"])
     )
-    return Footprint(widest, carried, sequential)
-
-
-def _widest_step(body: Any) -> int:
-    return max((_bytes(v.aval) for step in equations(body) for v in step.outvars), default=0)
 
 
 def _bytes(array: Any) -> int:
@@ -143,12 +146,8 @@ def make_plan(footprint: Footprint, count: int, uneven: bool = False) -> Plan:
         return Plan(chunk, chunk, hardware)
     if uneven:
         return Plan(1, min(_UNEVEN_BLOCK, max(_CPU_BLOCK_BYTES // footprint.carried, 1)), hardware)
-    if chunk is None:
-        chunk = min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
-        if footprint.sequential:
-            chunk = max(
-                chunk, min(_power_of_two(_LOOP_ARRAY_BYTES // footprint.widest), _LOOP_CHUNK)
-            )
+    cached = min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
+    chunk = chunk or (1 if footprint.unbatched else cached)
     items = min(_CPU_BLOCK_BYTES // max(footprint.carried, footprint.widest), _CPU_BLOCK_LIMIT)
     return Plan(chunk, chunk * max(items // chunk, 1), hardware)
 

@@ -1,7 +1,7 @@
-"""Noticing a likelihood of one row that was written for the whole dataset.
+"""Noticing a likelihood that counts each row too often or too seldom.
 
-Such a function sums over covariates that it closes over, or multiplies by the sample size. It
-traces without error on one row, and the fit would count everything n times.
+A likelihood of one row may sum over covariates that it closes over, or multiply by the sample size.
+It traces without error, and the fit would count everything n times. A mean counts it 1/n times.
 """
 
 import math
@@ -28,6 +28,7 @@ class _Flow(NamedTuple):
         summed: Whether a foreign sum reaches it.
         lengths: Those of the foreign sums that it is linear in.
         factors: The constants that multiply its terms outside those sums.
+        averaged: Whether it is a sum divided by its length.
     """
 
     number: float | None = None
@@ -35,6 +36,7 @@ class _Flow(NamedTuple):
     summed: bool = False
     lengths: frozenset[float] = frozenset()
     factors: frozenset[float] = frozenset()
+    averaged: bool = False
 
 
 def sizes_built_in(jaxpr: Any, parameters: int) -> frozenset[float]:
@@ -68,6 +70,23 @@ def sizes_built_in(jaxpr: Any, parameters: int) -> frozenset[float]:
     (result,) = walk(jaxpr, flows, follow, _constant)
     sizes = result.lengths | result.factors if result.summed and not result.row else ()
     return frozenset(size for size in sizes if size >= _FEWEST_ROWS)
+
+
+def ends_in_mean(jaxpr: Any) -> bool:
+    """Whether the result is a sum of many terms divided by their number, up to its sign."""
+
+    def follow(equation: JaxprEqn, operands: list[_Flow]) -> list[_Flow]:
+        if (inner := grouped(equation)) is not None:
+            return walk(inner, operands, follow, _constant)
+        name, axes = equation.primitive.name, _summed_axes(equation)
+        if name in PASS_THROUGH | {"neg"}:
+            return operands[:1]
+        if name == "div" and operands[1].number in operands[0].lengths:
+            return [_Flow(averaged=True)]
+        count = math.prod(axes) if axes else 0
+        return [_Flow(lengths=frozenset([count] * (count >= _FEWEST_ROWS)))] * len(equation.outvars)
+
+    return walk(jaxpr, [_Flow()] * len(jaxpr.in_avals), follow, _constant)[0].averaged
 
 
 def _constant(value: Any, outline: Any) -> _Flow:

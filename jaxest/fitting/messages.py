@@ -15,7 +15,8 @@ _MESSAGES = {
     Cause.KINK: (
         "The maximum is on a kink or a cliff in {names}. The estimate stands, but Wald theory does "
         "not, and the other standard errors are conditional on it. Use "
-        'je.bootstrap(fit, kind="parametric") or a study for its error.'
+        'je.bootstrap(fit, kind="parametric") or a study for its error. If the likelihood has '
+        "many peaks, as for a change point, starts=20 may find a higher one."
     ),
     Cause.FLAT_TOP: (
         "The log-likelihood has no curvature in {names} at its maximum. The estimate stands, but "
@@ -25,7 +26,8 @@ _MESSAGES = {
     Cause.RIDGE: (
         "The log-likelihood is flat along a direction in {names}, so the data cannot determine "
         "these values, and those shown are one choice among many. Remove a redundant parameter or "
-        "covariate, or hold one with fixed=."
+        "covariate, or hold one with fixed=. If part of the model has dropped out, as a mixture's "
+        "component can, this is a plateau: give a better start=, or try starts=10."
     ),
     Cause.RISING: (
         "The log-likelihood keeps rising along a direction in {names}, so there is no maximum, and "

@@ -91,14 +91,18 @@ def summary(fit: "Fit", level: float) -> Summary:
         facts["Dropped rows"] = fit.dropped
     facts |= {"Steps": int(fit.steps), "Covariance": covariance}
     facts |= {
-        "Log-likelihood": f"{fit.loglik:.3f}",
-        "AIC": f"{fit.aic:.2f}",
-        "BIC": f"{fit.bic:.2f}",
+        "Log-likelihood": _rounded(fit.loglik, 3),
+        "AIC": _rounded(fit.aic, 2),
+        "BIC": _rounded(fit.bic, 2),
     }
     noteworthy = not fit.converged or fit.outcome.rivals or np.isnan(fit.outcome.cov).any()
     return Summary(
         "Maximum-likelihood fit", facts, Table(header, rows), fit.message if noteworthy else ()
     )
+
+
+def _rounded(value: float, decimals: int) -> str:
+    return f"{value:.{decimals}f}" if abs(value) < 1e15 else format_number(value)
 
 
 def _batch_summary(fit: "Fit") -> Summary:

@@ -84,10 +84,14 @@ class Fitter:
         return from_start(None) if starts == 1 else best_of(lax.map(from_start, jnp.arange(starts)))
 
 
-@kept
+_kept_fitter = kept(Fitter)
+
+
 def fitter_for(model: Model, layout: Layout, given: tuple[bool, ...], method: Method) -> Fitter:
     """The fitter, with whatever it has compiled. `given` marks entries whose start was given."""
-    return Fitter(Setup(model, layout, given if model.start else (False,) * len(given), method))
+    return _kept_fitter(
+        Setup(model, layout, given if model.start else (False,) * len(given), method)
+    )
 
 
 class BatchFitter:

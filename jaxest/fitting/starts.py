@@ -1,5 +1,7 @@
 """Where a fit starts, and choosing among the fits from several starts."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +29,8 @@ def starting_values(setup: Setup, values: Array, columns: Data) -> Array:
     if model.start is None or not open_to_it.any():
         return values
     with explained("the start function", "start(data)"):
-        suggested = repaired(model.start)(columns)
+        # A new function, since JAX would keep its trace of the user's for every copy of the model.
+        suggested = repaired(partial(model.start))(columns)
     found, mask = read_values(
         model, suggested, what="start(data)", complete=False, allow_edge=False
     )

@@ -64,7 +64,8 @@ def _tests(assessment: Assessment) -> Iterator[Finding]:
         evidence.moving,
         f"the support depends on the parameter {names(evidence.moving)}: a small change of it "
         "makes some data impossible. The Cramér-Rao inequality does not apply, and estimators can "
-        "converge faster than it would allow. Use je.study, or name the parameter in known=.",
+        "converge faster than it would allow. A study still measures their errors; if the "
+        "parameter is known, name it in known=.",
     )
     if expected.exact:
         yield from _exact_tests(expected)

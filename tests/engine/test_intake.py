@@ -302,6 +302,23 @@ def test_a_declared_support_holds_even_where_the_formula_is_finite(support, bad)
     assert take_one(model, {"y": [3, 0, None, 1], "x": X}, missing="keep").nobs == 4
 
 
+@pytest.mark.parametrize(
+    "mean",
+    [lambda terms: terms.mean(), lambda terms: -jnp.sum(-terms) / len(terms)],
+)
+def test_a_mean_log_likelihood_is_refused(mean):
+    y = np.arange(9.0)
+    with pytest.raises(je.ModelError, match="mean of its terms"):
+        take_one(model_of(lambda p, y: mean(-((y - p["a"]) ** 2)), per="dataset"), y)
+    assert take_one(model_of(lambda p, y: len(y) * mean(y * p["a"]), per="dataset"), y).summed
+
+
+def test_the_code_of_a_missing_category_is_no_index():
+    model = je.Model(lambda p, y: jnp.log(p["p"][y]), {"p": je.simplex(np.ones(2) / 2)})
+    with pytest.raises(je.DataError, match=r"-1 in row 1.*0 to 1"):
+        take_one(model, pd.Categorical(["a", None, "b"]).codes)
+
+
 def test_rules_for_series():
     terms = model_of(lambda p, d: d["y"] - d["x"] * p["a"], per="dataset")
     total = model_of(lambda p, d: d["y"].sum(), per="dataset")

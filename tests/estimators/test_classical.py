@@ -86,4 +86,4 @@ def test_mistakes_are_named():
     with pytest.raises(je.ModelError, match="name of what it estimates"):
         classical.t_interval(Y)
     with pytest.warns(je.FitWarning, match="invalid"):
-        assert np.isnan(ends(BERNOULLI, Y, classical.wilson_interval("p"))).all()
+        assert np.isnan(ends(NORMAL, Y, classical.wilson_interval("mu"))).all()

@@ -195,8 +195,18 @@ def test_a_curved_ridge_is_not_identified():
         assert_allclose(list(fit.se.values()), [np.nan, np.nan, y.std() / 80**0.5], rtol=1e-5)
 
 
-def test_a_collapsing_density_has_no_maximum():
-    fit = quiet_fit(LAPLACE, np.full(31, 2.5))
+def test_a_window_is_found_that_must_both_move_and_widen():
+    model = je.Model(
+        lambda p, y: stats.uniform.logpdf(y, p["low"], p["width"]),
+        {"low": 0.0, "width": je.positive(1.0)},
+    )
+    y = np.random.default_rng(0).uniform(-1003, -1000, 20)
+    assert_allclose(list(quiet_fit(model, y).params.values()), [y.min(), np.ptp(y)], rtol=1e-9)
+
+
+@pytest.mark.parametrize("value", [2.5, -4.378204338023989, 498857.6357128678])
+def test_a_collapsing_density_has_no_maximum(value):
+    fit = quiet_fit(LAPLACE, np.full(31, value))
     assert fit.status == "no_maximum"
     assert np.isnan(list(fit.se.values())).all()
 

@@ -21,7 +21,7 @@ GROUPS = GOOD | {"b": np.array([1.0, np.nan, 2.0]), "d": np.full(10, 3.0)}
 LONG = pd.concat(pd.DataFrame({"gene": key, "y": y}) for key, y in GROUPS.items())
 LONG = LONG.sample(frac=1, random_state=0).reset_index(drop=True)
 PLACES, BAD = [0, 2, 4], [1, 3]
-NULLS = np.array([0.5, 0.0, -0.5, 0.0, 0.1])
+NULLS = np.array([0.5, 0.0, -0.5, 0.0, -0.5])
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +52,7 @@ def test_delta_and_profile_take_the_batch():
         assert list(np.flatnonzero(table["message"] != "")) == BAD
         assert "missing value" in table["message"][1]
     assert_allclose(profile[2].interval, profile.interval[2])
+    assert fits["c"].nobs == 40
 
 
 def test_the_tests_take_the_batch_with_a_null_for_each_group():

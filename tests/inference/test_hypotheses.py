@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
 import jaxest as je
-from jaxest.inference.hypotheses import on_edge
+from jaxest.inference.nulls import on_edge
 from jaxest.models import layout_of
 from tests.inference import zoo
 from tests.inference.zoo import CLUSTER, COUNTS, EXCESS, NORMAL, POISSON, ROWS, Y, quietly
@@ -58,21 +58,16 @@ def test_clustered_tests_are_robust_or_refused():
         je.lr_test(null, fit)
 
 
-def test_the_score_test_survives_a_distant_null():
-    y = Y + 10
+@pytest.mark.parametrize("mean", [0.99, 10.0])
+def test_the_score_test_survives_a_distant_null(mean):
+    # The observed information gives n d² / (s² - d²) for a mean d, which explodes at d = s.
+    y = (Y - Y.mean()) / Y.std() + mean
     test = je.score_test(je.fit(NORMAL, y, fixed={"mu": 0.0}))
     scores = np.column_stack([y, y**2 - np.mean(y**2)])
     expected = scores.sum(axis=0) @ np.linalg.solve(scores.T @ scores, scores.sum(axis=0))
     assert_allclose(test.statistic, expected, rtol=1e-6)
     assert "outer product" in test.message
-
-
-def test_the_score_test_does_not_explode_where_the_information_nearly_vanishes():
-    # The observed information gives n d² / (s² - d²) for a mean d, which is 1,000 here.
-    y = (Y - Y.mean()) / Y.std() + 0.99
-    test = je.score_test(je.fit(NORMAL, y, fixed={"mu": 0.0}))
-    assert test.statistic == pytest.approx(ROWS * y.mean() ** 2 / np.mean(y**2), rel=0.3)
-    near = je.score_test(je.fit(NORMAL, y - 0.69, fixed={"mu": 0.0}))
+    near = je.score_test(je.fit(NORMAL, y - mean + 0.3, fixed={"mu": 0.0}))
     assert_allclose(near.statistic, ROWS * 0.09 / (1 - 0.09), rtol=1e-6)
 
 

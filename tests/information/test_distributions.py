@@ -16,7 +16,8 @@ def test_a_scalar_distribution_gives_an_exact_bound():
     )
     at, y = {"shape": 2.0, "scale": 1.5}, np.array([0.5, 4.0])
     assert je.loglik(model, at, y) == pytest.approx(stats.gamma.logpdf(y, 2, scale=1.5).sum())
-    assert je.loglik(model, at, -y) == -np.inf
+    with pytest.raises(je.DataError, match="outside the model's support"):
+        je.loglik(model, at, -y)
     exact = np.linalg.inv(5 * zoo.gamma_information(2.0, 1.5))
     np.testing.assert_allclose(je.crb(model, at, n=5), exact, rtol=1e-8)
 
