@@ -6,7 +6,7 @@ Missed speed targets are only reported. The exit status is 1 if results disagree
 import argparse
 import sys
 
-from benchmarks import inference, latency, maxima, scaling, storage, throughput
+from benchmarks import functions, inference, latency, maxima, scaling, storage, throughput
 from benchmarks.harness import BY_NAME, Options
 from benchmarks.report import publish
 
@@ -29,6 +29,7 @@ SECTIONS = {
     "large": latency.large,
     "stored": storage.stored,
     "many": storage.many,
+    "functions": functions.functions,
 }
 
 

@@ -16,7 +16,7 @@ from jaxest.errors import ModelError
 # A CPU is fastest when the several arrays that one pass works on stay in its second-level cache.
 _CPU_ARRAY_BYTES = 2**16
 _CPU_CHUNK_LIMIT = 256
-# From this length, XLA runs a loop over time or an iterated sum faster for one dataset than for many.
+# From this length, XLA runs a loop over time, or a sum in a loop, faster without `vmap`.
 _LONG_AXIS = 48
 # One call should take a few milliseconds, so that Python's share is small, on data still in cache.
 _CPU_BLOCK_BYTES = 2**22
