@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.harness import compilations, race, seconds
 from benchmarks.report import Table, Target
 
-_ROWS = {"small": 150, "large": 20_000}
+_ROWS = (150, 20_000)
 # Calls that take microseconds need more tries to find their best time.
 _QUICK_SECONDS, _QUICK_FACTOR = 0.02, 10
 
@@ -38,14 +38,14 @@ def functions(options):
     from benchmarks.catalogue import CALLS, Inputs
 
     rows = []
-    for size, n in _ROWS.items():
+    for n in _ROWS:
         inputs = [Inputs(options.scaled(n), seed) for seed in (0, 1)]
         # What other functions start from is not part of their time.
         for given in inputs:
             _ = given.fit, given.null, given.study
         jax.clear_caches()  # or `fit` would have had its first call
         table = Table(
-            f"Milliseconds on a {size} input, of {inputs[0].n:,} rows. The second call has new data.",
+            f"Milliseconds on {inputs[0].n:,} rows. The second call has new data.",
             [_row(name, *calls, inputs, options.repeats) for name, calls in CALLS.items()],
         )
         rows += table.rows

@@ -112,6 +112,7 @@ def _race_lengths(workload, options):
         "Compilations": len(made),
         "Compilations in a loop of `fit`": in_loop,
         **{name: count / time for name, time in times.items()},
+        "Different / list": times["Equal, in a list"] / times["Different lengths"],
         "Different / stacked": times["Equal, stacked"] / times["Different lengths"],
     }
 
@@ -127,5 +128,6 @@ def lengths(options):
     what = f"{len(_LENGTHS)} lengths"
     for name in ("Compilations", "Compilations in a loop of `fit`"):
         yield Target(f"{name}, {what}: worst", table.column(name).max(), most=_HANDFUL, unit="")
-    worst = table.column("Different / stacked").min()
-    yield Target(f"Speed of {what} to that of equal lengths: worst", worst, least=0.5)
+    for form in ("list", "stacked"):
+        worst = table.column(f"Different / {form}").min()
+        yield Target(f"Speed of {what} to that of equal ones ({form}): worst", worst, least=0.5)

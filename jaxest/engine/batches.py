@@ -1,8 +1,9 @@
 """Running a function over many datasets: in chunks, on every core or device."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from queue import SimpleQueue
 from threading import Lock
 from typing import Any
@@ -55,10 +56,11 @@ class Batched:
         if is_tracing():
             return lax.map(lambda one: self._function(one, *shared), items, batch_size=plan.chunk)
 
-        ready = {}
+        ready, on_host = {}, len(set(plan.hardware.workers)) == 1 and plan.hardware.memory is None
         for device in dict.fromkeys(plan.hardware.workers):
             key = (signature, plan.chunk, plan.block, device)
-            copy = jax.device_put(shared, device)
+            # For one call of the program, handing the arrays over is quicker than placing them.
+            copy = shared if count <= plan.chunk and on_host else jax.device_put(shared, device)
             if key not in self._programs:
                 self._programs[key] = self._compile(plan, item, copy, device)
             ready[device] = self._programs[key], copy
@@ -137,9 +139,14 @@ def _run(
     if len(blocks) == 1:
         work(blocks[0])
         return
-    with ThreadPoolExecutor(len(plan.hardware.workers)) as pool:
-        # On an error or Ctrl-C, `map` cancels the blocks that have not begun.
-        list(pool.map(work, blocks))
+    # On an error or Ctrl-C, `map` cancels the blocks that have not begun.
+    list(_threads(len(plan.hardware.workers), os.getpid()).map(work, blocks))
+
+
+@cache
+def _threads(count: int, process: int) -> ThreadPoolExecutor:
+    """Kept, since starting them takes as long as a small batch. A forked process needs its own."""
+    return ThreadPoolExecutor(count)
 
 
 def _block_of(array: Any, rows: slice, plan: Plan, device: Any) -> Any:

@@ -53,4 +53,5 @@ def padded(sample: Sample) -> Sample:
 
 def padded_rows(first: np.ndarray, sizes: np.ndarray, width: int) -> np.ndarray:
     """int[datasets, width]: `sizes` positions from each `first`, then the last one repeated."""
-    return np.minimum(first[:, None] + np.arange(width), (first + sizes - 1)[:, None])
+    positions = first[:, None] + np.arange(width)
+    return np.minimum(positions, (first + sizes - 1)[:, None], out=positions)
