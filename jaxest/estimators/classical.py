@@ -135,11 +135,6 @@ def _values(trial: Trial, column: Any, least: int) -> Array:
     return jnp.asarray(data, float).reshape(-1)
 
 
-def tails(level: float) -> np.ndarray:
-    """[2]: the probabilities below the ends of an equal-tailed interval."""
-    return np.array([1 - level, 1 + level]) / 2
-
-
 def _around(centre: Array, half: Array) -> Array:
     return centre + half * np.array([-1.0, 1.0])
 
@@ -161,9 +156,7 @@ def _t(own: _Interval, task: Task, trial: Trial) -> Estimate:
 
     y = _values(trial, own.column, 2)
     se = y.std(ddof=1) / math.sqrt(len(y))
-    return own.answer(
-        y.mean(), se, _around(y.mean(), stdtrit(len(y) - 1, tails(task.level)[1]) * se)
-    )
+    return own.answer(y.mean(), se, _around(y.mean(), stdtrit(len(y) - 1, task.tails[1]) * se))
 
 
 def _chi_square(own: _Interval, task: Task, trial: Trial) -> Estimate:
@@ -172,7 +165,7 @@ def _chi_square(own: _Interval, task: Task, trial: Trial) -> Estimate:
     y = _values(trial, own.column, 2)
     degrees, power = len(y) - 1, 0.5 if own.option else 1.0
     value = y.var(ddof=1) ** power
-    ends = value * (degrees / chdtri(degrees, tails(task.level))) ** power
+    ends = value * (degrees / chdtri(degrees, task.tails)) ** power
     return own.answer(value, power * value * math.sqrt(2 / degrees), ends)
 
 
@@ -183,13 +176,13 @@ def _f(own: _Interval, task: Task, trial: Trial) -> Estimate:
     if own.option is None:
         variances, valid = samples.var(axis=1, ddof=1), np.True_
         degrees = np.full(2, samples.shape[1] - 1.0)
-        points = fdtri(*degrees, tails(task.level))
+        points = fdtri(*degrees, task.tails)
     else:
         groups = _values(trial, own.option, 2) == np.array([[1], [0]])
         variances = jnp.var(jnp.broadcast_to(samples, groups.shape), 1, ddof=1, where=groups)
         degrees = groups.sum(axis=1) - 1.0
         valid = groups.any(axis=0).all() & (degrees.min() > 0)
-        points = _f_quantiles(degrees, tails(task.level))
+        points = _f_quantiles(degrees, task.tails)
     ratio = variances[0] / variances[1]
     return own.answer(ratio, ratio * jnp.sqrt((2 / degrees).sum()), ratio / points[::-1], valid)
 

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxest.estimators.classical import tails
 from jaxest.estimators.lattices import MOST_FOR_QUADRATURE
 from jaxest.estimators.posteriors import Posterior
 from jaxest.estimators.task import Task
@@ -93,8 +92,8 @@ def on_a_lattice(task: Task, posterior: Posterior, points: Array, weights: Array
     else:
         errors = jnp.abs(deviations @ contrast) + jnp.abs(contrast.sum()) * spread
     if size > 1:
-        return Integrals(cloud, errors, cloud.quantiles(tails(task.level)))
-    ends = jnp.interp(tails(task.level), jnp.cumsum(weights) - weights / 2, points[:, 0])
+        return Integrals(cloud, errors, cloud.quantiles(task.tails))
+    ends = jnp.interp(task.tails, jnp.cumsum(weights) - weights / 2, points[:, 0])
     return Integrals(cloud, errors, _carried(task, posterior, cloud, ends))
 
 
@@ -126,7 +125,7 @@ def on_panels(task: Task, posterior: Posterior, mode: Array) -> Integrals:
     def normalised(steps: Array) -> Array:
         return heights(steps) - top - jnp.log(total)
 
-    ends = mode + quantiles(normalised, low, high, False, jnp.asarray(tails(task.level)))[0]
+    ends = mode + quantiles(normalised, low, high, False, jnp.asarray(task.tails))[0]
     return Integrals(cloud, errors, _carried(task, posterior, cloud, ends))
 
 
@@ -138,4 +137,4 @@ def _carried(task: Task, posterior: Posterior, cloud: Cloud, ends: Array) -> Arr
     side = 1 * (cloud.points[:, 0] > ends[1]) - (cloud.points[:, 0] < ends[0])
     seen = 1 * (cloud.scalars > own[:, 1:]) - (cloud.scalars < own[:, :1])
     disorder = jnp.minimum((seen != side) @ cloud.weights, (seen != -side) @ cloud.weights)
-    return jnp.where(disorder[:, None] < _DISORDER, own, cloud.quantiles(tails(task.level)))
+    return jnp.where(disorder[:, None] < _DISORDER, own, cloud.quantiles(task.tails))

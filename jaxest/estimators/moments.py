@@ -1,6 +1,5 @@
 """The method of moments, with the efficient weighting when there are moments to spare."""
 
-import numbers
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from jaxest.estimators.task import Task, Trial
 from jaxest.fitting.newton import Point, climb
 from jaxest.fitting.status import Status, StatusCode
 from jaxest.models import Array, Data, Layout
+from jaxest.models.counts import whole_number
 from jaxest.numerics.linalg import conjugate, inverse_root
 from jaxest.tables import Matrix
 
@@ -85,9 +85,8 @@ class Moments(Estimator):
             )
         if not (self.expected is None or callable(self.expected)):
             raise ModelError(f"expected must be a function expected(p), not {self.expected!r}.")
-        draws = 2 if self.draws is None else self.draws
-        if not isinstance(draws, numbers.Integral) or draws < 2:
-            raise ModelError(f"draws must be a whole number, at least 2, not {draws!r}.")
+        if self.draws is not None:
+            object.__setattr__(self, "draws", whole_number(self.draws, "draws", 2))
 
     def estimate(self, task: Task, trial: Trial) -> Estimate:
         """Solve the moment equations by Gauss-Newton steps."""

@@ -16,6 +16,7 @@ from jaxest.estimators.priors import LogPrior, prior_at
 from jaxest.estimators.scouting import Likelihood, entries_at, scout
 from jaxest.fitting.starts import scattered
 from jaxest.models import Array, Layout
+from jaxest.models.transforms import wrapped
 from jaxest.numerics.linalg import inverse_root
 
 _STARTS = 8
@@ -169,8 +170,7 @@ def weighted_points(posterior: Posterior, modes: Modes, count: int) -> tuple[Arr
 
 
 def _misses_a_mode(layout: Layout, modes: Modes, centre: Array, root: Array) -> Array:
-    period, offsets = layout.period[layout.free_index], modes.u - centre
-    offsets -= period * jnp.round(offsets / np.where(period > 0, period, np.inf))
+    offsets = wrapped(modes.u - centre, layout.period[layout.free_index])
     distances = jnp.linalg.norm(offsets @ inverse_root(root @ root.T)[0], axis=1)
     unseen = distances > np.sqrt(len(centre)) + _OUT_OF_SIGHT
     return jnp.any(unseen & (modes.masses * distances > _MATTERS))

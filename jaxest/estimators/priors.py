@@ -69,8 +69,7 @@ class MAP(MLE):
 
     def _problem(self, task: Task, trial: Trial) -> Problem:
         sample, values = super()._problem(task, trial)
-        nobs = sample.rows if sample.weights is None else sample.weights.sum()
-        columns = {"data": sample.columns, "share": jnp.full(sample.rows, 1 / nobs)}
+        columns = {"data": sample.columns, "share": jnp.full(sample.rows, 1 / sample.nobs)}
         return Problem(sample._replace(columns=columns), values)
 
 

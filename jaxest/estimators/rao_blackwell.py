@@ -1,6 +1,5 @@
 """Improving an estimator by averaging it over the datasets that share a sufficient statistic."""
 
-import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -22,7 +21,9 @@ from jaxest.estimators.task import Task, Trial
 from jaxest.fitting.status import Status, StatusCode
 from jaxest.information.drawing import draw_dataset
 from jaxest.models import Array, Data, Params, overlay
+from jaxest.models.counts import whole_number
 from jaxest.models.mistakes import explained
+from jaxest.models.transforms import wrapped
 
 # Datasets are drawn in batches of about this many rows in all, which stay in cache.
 _BATCH_ROWS = 4096
@@ -72,8 +73,7 @@ class RaoBlackwell(Estimator):
                 raise ModelError(f"{name} must be a function {form}, not {given!r}.")
         if self.sampler is not None and self.statistic is not None:
             raise ModelError("give a sampler or a statistic to match, not both.")
-        if not isinstance(self.draws, numbers.Integral) or self.draws < 1:
-            raise ModelError(f"draws must be a whole number, at least 1, not {self.draws!r}.")
+        object.__setattr__(self, "draws", whole_number(self.draws, "draws"))
 
     def estimate(self, task: Task, trial: Trial) -> Estimate:
         """Average the estimator over datasets like this one."""
@@ -98,8 +98,8 @@ class RaoBlackwell(Estimator):
             readings, counts, others = jax.vmap(one)(keys)
             values = readings.value
             if period.any():
-                turns = (values - own.value) / np.where(period > 0, period, np.inf)
-                values -= period * jnp.round(jnp.nan_to_num(turns))
+                centre = jnp.where(period > 0, jnp.nan_to_num(own.value), 0.0)
+                values = centre + wrapped(values - centre, period)
             # Leaving out the datasets on which the estimator fails would bias the average.
             failures = jnp.where(counts & ~jnp.asarray(USABLE)[readings.status], readings.status, 0)
             return _Tally(

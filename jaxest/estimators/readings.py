@@ -11,6 +11,7 @@ import numpy as np
 from jaxest.errors import ModelError
 from jaxest.estimators.task import Task
 from jaxest.fitting.status import NAMES, Status, StatusCode
+from jaxest.inference.fitted import ESTIMATED
 from jaxest.models import Array, Params
 from jaxest.models.arrays import namespace
 from jaxest.tables import Matrix, list_names
@@ -18,8 +19,8 @@ from jaxest.tables import Matrix, list_names
 # An estimator that is not a fit has one more way to end: it raises, or gives no finite number.
 STATUSES = (*NAMES, "failed")
 FAILED = len(NAMES)
-# With these, each finite value is an estimate. The others leave only where a search stopped.
-USABLE = np.isin(STATUSES, ["converged", "boundary", "nonregular", "failed"])
+# By status: whether a finite value is an estimate.
+USABLE = np.isin(range(len(STATUSES)), [*ESTIMATED, FAILED])
 
 
 @jax.tree_util.register_dataclass

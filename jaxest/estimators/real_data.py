@@ -15,13 +15,15 @@ from jaxest.errors import FitWarning, ModelError, require_float64
 from jaxest.estimators.protocol import as_estimator, runner_for
 from jaxest.estimators.readings import STATUSES, Readings
 from jaxest.estimators.task import Task, Trial, make_task
+from jaxest.inference.showing import Shown
 from jaxest.models import Data, Design, Model, frames, layout_of, make_design, read_values
+from jaxest.models.mistakes import with_short_errors
 from jaxest.models.source import Source, as_data
 from jaxest.tables import Summary, Table, list_names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimates:
+class Estimates(Shown):
     """What `je.estimate` returns. Errors and intervals that the estimator lacks are NaN."""
 
     task: Task
@@ -78,12 +80,6 @@ class Estimates:
         facts = {"Rows": self.nobs, "Status": self.status, "Level": f"{100 * self.task.level:g}%"}
         return Summary("Estimates", facts, Table(["", "estimate", "se", "low", "high"], rows))
 
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
     def _columns(self) -> np.ndarray:
         readings, table = self.readings, np.full((len(self.readings.value), 4), np.nan)
         for where, own in ((0, readings.value), (1, readings.se), ([2, 3], readings.interval)):
@@ -108,6 +104,7 @@ class Estimates:
         return found
 
 
+@with_short_errors
 def estimate(
     model: Model,
     data: Any,
@@ -175,7 +172,7 @@ def estimate(
             f"the estimator ended with the status {result.status!r}, not 'converged'. If the data "
             "or the likelihood is the cause, je.fit(model, data) names the row or the parameters."
         )
-        warnings.warn(message, FitWarning, stacklevel=2)
+        warnings.warn(message, FitWarning, stacklevel=3)
     return result
 
 

@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -15,6 +14,7 @@ import numpy as np
 from jaxest.engine.compiling import kept
 from jaxest.engine.rewrite import repaired
 from jaxest.errors import ModelError
+from jaxest.fitting.results import normal_quantile
 from jaxest.models import Array, Data, Design, Layout, Model, Params, default_values
 from jaxest.models.mistakes import explained
 from jaxest.tables import Names, suggest
@@ -75,7 +75,12 @@ class Task:
     @property
     def z(self) -> float:
         """The number of standard errors on each side of a normal interval."""
-        return NormalDist().inv_cdf((1 + self.level) / 2)
+        return normal_quantile(self.level)
+
+    @property
+    def tails(self) -> np.ndarray:
+        """[2]: the probabilities below the ends of an equal-tailed interval."""
+        return np.array([1 - self.level, 1 + self.level]) / 2
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:

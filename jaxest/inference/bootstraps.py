@@ -12,9 +12,9 @@ from jaxest.errors import FitWarning, ModelError
 from jaxest.fitting import Fit
 from jaxest.fitting.problem import Problem
 from jaxest.fitting.results import normal_quantile
-from jaxest.fitting.status import NAMES, Cause, Status
+from jaxest.fitting.status import NAMES, Cause
 from jaxest.inference.derived import linearise
-from jaxest.inference.fitted import Fitted, restart
+from jaxest.inference.fitted import ESTIMATED, Fitted, restart
 from jaxest.inference.quantities import Of, Quantity, read_quantity
 from jaxest.inference.resampling import (
     MANY_FAILURES,
@@ -26,8 +26,6 @@ from jaxest.inference.resampling import (
 from jaxest.inference.showing import Shown, summary_of, tidy
 from jaxest.tables import Matrix, Names, Summary
 
-# With these statuses the values are estimates; with the others, only where a search stopped.
-_USABLE = [Status.CONVERGED, Status.BOUNDARY, Status.NONREGULAR]
 # A resample this many standard errors from the estimate equals it, but for the solver's tolerance.
 _TIE = 1e-6
 
@@ -106,7 +104,7 @@ class Bootstrap(Shown):
         """What casts doubt on the results, or an empty string."""
         sentences = []
         if self.failed:
-            usable = [NAMES[status] for status in _USABLE]
+            usable = [NAMES[status] for status in ESTIMATED]
             counts = ", ".join(
                 f"{n:,} {name}" for name, n in self.statuses.items() if name not in usable
             )
@@ -151,7 +149,7 @@ class Bootstrap(Shown):
     def _draws(self) -> np.ndarray:
         """[used, q]. Angles lie within half a turn of the estimate."""
         layout, centre = self.fit.layout, np.asarray(self.fit.outcome.values)
-        values = self.refits.values[np.isin(self.refits.status, _USABLE)]
+        values = self.refits.values[np.isin(self.refits.status, ESTIMATED)]
         turned = centre + layout.difference(values, centre)
         return self.quantity.at(np.where(layout.period > 0, turned, values))
 
@@ -227,11 +225,12 @@ def bootstrap(
         settings: For "parametric", the simulator's knobs.
 
     Warns:
-        FitWarning: If more than one resample in a hundred fails.
+        FitWarning: If more than one resample in a hundred fails, or the estimate is on the edge of
+            its range or of the data.
     """
     layout = Fitted.of(fit).layout
     replicates, seed = read_request(fit, replicates, seed)
-    if int(fit.outcome.status) not in _USABLE:
+    if int(fit.outcome.status) not in ESTIMATED:
         raise ModelError(
             f"the fit is {fit.status}, so there is no estimate to resample. {fit.message}"
         )
@@ -247,6 +246,16 @@ def bootstrap(
     else:
         source = Reweighting.of(fit, seed)
     result = Bootstrap(fit, source, source.refits(fit, replicates), read_quantity(layout, None))
-    if result.failed > MANY_FAILURES * replicates:
+    if result.failed > MANY_FAILURES * replicates or _is_inconsistent(result):
         warnings.warn(result.message, FitWarning, stacklevel=2)
     return result
+
+
+def _is_inconsistent(result: Bootstrap) -> bool:
+    """Whether the fit is on an edge. At a kink, such as a median, the bootstrap does hold."""
+    fit = result.fit
+    if fit.status != "nonregular":
+        return bool(fit.status == "boundary")
+    # The row that sets an edge of the data is in 63% of the resamples, which repeat the estimate.
+    errors = np.abs(result.refits.values - fit.outcome.values)[:, ~fit.layout.held]
+    return bool(((errors <= _TIE * errors.max(axis=0)).mean(axis=0) > 0.5).any())

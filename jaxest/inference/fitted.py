@@ -17,10 +17,12 @@ from jaxest.errors import ModelError, require_float64
 from jaxest.fitting import Fit
 from jaxest.fitting.problem import Method, Outcome, Problem
 from jaxest.fitting.solver import BatchFitter, Fitter, fitter_for
-from jaxest.fitting.status import Cause
+from jaxest.fitting.status import Cause, Status
 from jaxest.models import Array, Layout, Model, Sample, overlay
 from jaxest.models.arrays import namespace
 
+# With these statuses the values are estimates; with the others, only where a search stopped.
+ESTIMATED = (Status.CONVERGED, Status.BOUNDARY, Status.NONREGULAR)
 # Log-likelihoods closer than this are equal. Out at a limit, such as a negative binomial's size of
 # 1e8, rounding is far larger.
 _SAME_HEIGHT, _SAME_HEIGHT_AT_A_LIMIT = 1e-4, 5e-3

@@ -10,16 +10,13 @@ import jax
 import numpy as np
 
 from jaxest.engine.compiling import is_tracing
-from jaxest.errors import FitWarning
+from jaxest.errors import FitWarning, ModelError
 from jaxest.fitting import Fit
 from jaxest.fitting.status import NAMES
 from jaxest.inference.showing import Shown, summary_of, tidy
-from jaxest.models import Array, Layout
+from jaxest.models import Array
 from jaxest.models.arrays import namespace
 from jaxest.tables import Summary
-
-# A null this many standard errors from an edge is on it, but for rounding.
-_ON_EDGE = 1e-9
 
 
 class Remark(IntEnum):
@@ -123,6 +120,17 @@ class HypothesisTest(Shown):
         texts = [_MESSAGES[r].format(null=NAMES[a], fit=NAMES[b]) for r, a, b in distinct.tolist()]
         return np.array(texts, object)[places.reshape(np.shape(self.remark))]
 
+    def rejects(self, alpha: float = 0.05) -> Any:
+        """1 where the p-value is at most `alpha`, 0 where larger, and NaN where there is none.
+
+        As a study's statistic its mean is the power. `pvalue < alpha` would count every test that
+        failed as one that did not reject.
+        """
+        if not 0 < alpha < 1:
+            raise ModelError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
+        xp = namespace(self.pvalue)
+        return xp.where(xp.isnan(self.pvalue), np.nan, self.pvalue <= alpha)[()]
+
     def to_frame(self) -> Any:
         """A pandas frame with one row, or a row for each dataset."""
         columns = {"statistic": self.statistic, "df": self.df, "pvalue": self.pvalue}
@@ -172,36 +180,3 @@ def conclude(
         lead = "there is no p-value. " if np.isnan(test.pvalue) else ""
         warnings.warn(lead + test.message, FitWarning, stacklevel=3)
     return test
-
-
-def on_edge(layout: Layout, values: Array, errors: Array | float = 0.0) -> Array:
-    """bool[...]: whether entries [..., m] lie on an edge that the layout's free ones could reach.
-
-    `errors` [..., m] give the scale of rounding, for entries that were computed.
-    """
-    xp, free = namespace(values, errors), ~layout.held
-    slack = _ON_EDGE * xp.broadcast_to(xp.nan_to_num(errors), values.shape)
-    gaps = xp.minimum(xp.abs(values - layout.low), xp.abs(layout.high - values))
-    found = ((gaps <= slack) & free).any(axis=-1)
-    for block in layout.blocks:
-        own, leading = slice(block.offset, block.stop), values.shape[:-1]
-        if not free[own].any():
-            continue
-        if block.kind == "ordered":
-            movable = block.unflatten(free[own])
-            ties = xp.abs(xp.diff(block.unflatten(values[..., own]), axis=-1))
-            ties = ties <= block.unflatten(slack[..., own])[..., 1:]
-            found |= (ties & (movable[..., 1:] | movable[..., :-1])).reshape(*leading, -1).any(-1)
-        elif block.kind == "covariance":
-            found |= _is_singular(block.unflatten(values[..., own]))
-    return found
-
-
-@np.errstate(all="ignore")
-def _is_singular(matrix: Array) -> Array:
-    xp = namespace(matrix)
-    scales = xp.sqrt(xp.diagonal(matrix, axis1=-2, axis2=-1))
-    correlation = matrix / scales[..., None] / scales[..., None, :]
-    # A variance of zero is judged by its own range.
-    correlation = xp.where(xp.isfinite(correlation), correlation, np.eye(matrix.shape[-1]))
-    return xp.abs(xp.linalg.eigvalsh(correlation)[..., 0]) < _ON_EDGE

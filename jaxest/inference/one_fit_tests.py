@@ -17,7 +17,8 @@ from jaxest.fitting import Fit
 from jaxest.fitting.status import Status
 from jaxest.inference.derived import linearise
 from jaxest.inference.fitted import Fitted
-from jaxest.inference.hypotheses import HypothesisTest, Remark, conclude, on_edge, worst
+from jaxest.inference.hypotheses import HypothesisTest, Remark, conclude, worst
+from jaxest.inference.nulls import on_edge
 from jaxest.inference.quantities import Of, Quantity, read_quantity
 from jaxest.information.expected import information_at
 from jaxest.information.sums import free_jacobian

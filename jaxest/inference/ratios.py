@@ -12,8 +12,9 @@ from jaxest.fitting import Fit
 from jaxest.fitting.problem import Outcome
 from jaxest.fitting.status import Status
 from jaxest.inference.fitted import Fitted, has_height, height_tolerance
-from jaxest.inference.hypotheses import HypothesisTest, Remark, conclude, on_edge, worst
+from jaxest.inference.hypotheses import HypothesisTest, Remark, conclude, worst
 from jaxest.inference.nesting import nesting_remark
+from jaxest.inference.nulls import has_idle_value, on_edge
 from jaxest.inference.resampling import MANY_FAILURES, Refits, Simulation, read_request
 from jaxest.inference.sameness import differing
 from jaxest.models import Array
@@ -66,7 +67,8 @@ def lr_test(
         )
     if null.model is full.model:
         _require_nested(null, full)
-        location = worst((on_edge(full.layout, null.outcome.values), Remark.BOUNDARY))
+        singular = on_edge(full.layout, null.outcome.values) | has_idle_value(null, full)
+        location = worst((singular, Remark.BOUNDARY))
     elif boundary is None and replicates is None:
         location = nesting_remark(null, full)
     else:

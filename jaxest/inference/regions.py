@@ -1,6 +1,5 @@
 """Joint confidence regions for two quantities, from the profile likelihood."""
 
-import numbers
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +19,7 @@ from jaxest.inference.profiles import END_NAMES, better_fit, explain_ends
 from jaxest.inference.quantities import Of, Quantity, read_quantity
 from jaxest.inference.showing import Shown
 from jaxest.models import Layout, Params
+from jaxest.models.counts import whole_number
 from jaxest.models.transforms import Bounded
 from jaxest.tables import Names, Summary, Table
 
@@ -82,10 +82,7 @@ def region(fit: Fit, of: Of, level: float = 0.95, points: int = 64) -> Region:
     normal_quantile(level)
     if fit.is_batch or is_tracing():
         raise ModelError("a region takes one fit, such as fits[i], and cannot be traced.")
-    if not isinstance(points, numbers.Integral) or points < _FEWEST_POINTS:
-        raise ModelError(
-            f"points must be a whole number, at least {_FEWEST_POINTS}, not {points!r}."
-        )
+    points = whole_number(points, "points", _FEWEST_POINTS)
     asked = read_quantity(fit.layout, of)
     if len(asked.names) != 2:
         raise ModelError(f'a region is for two scalars, as in ["a", "b"], not {len(asked.names)}.')

@@ -1,6 +1,5 @@
 """New datasets from one fit, and the refits to them: by reweighting its rows, or by simulating."""
 
-import numbers
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +21,8 @@ from jaxest.fitting.solver import BatchFitter, Fitter
 from jaxest.inference.fitted import Fitted, restart
 from jaxest.information.drawing import draw_dataset, require_drawable
 from jaxest.models import Array, Design, Layout, Model, Params, Sample, make_design
+from jaxest.models.counts import whole_number
+from jaxest.models.mistakes import with_short_errors
 from jaxest.tables import list_names
 
 # With a larger share of failed resamples, the tails that an interval needs may be missing.
@@ -42,19 +43,13 @@ class Refits(NamedTuple):
 
 def read_request(fit: Fit, replicates: Any, seed: Any) -> tuple[int, int]:
     """The replicates and the seed as integers, if this fit can be resampled."""
-    for name, value, least in (("replicates", replicates, 2), ("seed", seed, 0)):
-        number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if not (number and least <= value < 2**63 and value % 1 == 0):
-            raise ModelError(
-                f"{name} must be a whole number, at least {least} and below 2**63, not {value!r}."
-            )
     if is_tracing():
         raise ModelError("resampling cannot run inside jit, vmap or a study's function.")
     if fit.is_batch:
         raise ModelError("resampling takes one fit. Choose it from the batch as fits[i].")
     if fit.sample is None:
         raise DataError(fit.message)
-    return int(replicates), int(seed)
+    return whole_number(replicates, "replicates", 2), whole_number(seed, "seed", 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +146,7 @@ class Simulation:
         require_drawable(fit.model, fit.params, whole)
         return cls(fit, whole, rows, seed)
 
+    @with_short_errors
     def refits(self, fit: Fit, replicates: int) -> Refits:
         """The fits of this or another model to the draws."""
         fitter = _simulated(Fitted.of(fit).fitter(starts=fit.method.starts), self.fit.model)

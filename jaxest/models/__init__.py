@@ -1,7 +1,7 @@
 """Models, their parameters and their data."""
 
 from jaxest.models.arrays import Array, Data, Params
-from jaxest.models.design import Design, make_design, overlay, simulate_dataset
+from jaxest.models.design import Design, make_design, overlay
 from jaxest.models.layout import Layout, layout_of
 from jaxest.models.model import Model
 from jaxest.models.parameters import (
@@ -15,6 +15,7 @@ from jaxest.models.parameters import (
     simplex,
 )
 from jaxest.models.sample import Sample
+from jaxest.models.simulators import simulate_dataset
 from jaxest.models.values import default_values, read_values
 
 __all__ = [

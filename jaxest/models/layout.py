@@ -14,7 +14,7 @@ from jaxest.models.blocks import Block
 from jaxest.models.cholesky import Covariance
 from jaxest.models.model import Model
 from jaxest.models.parameters import read_labels
-from jaxest.models.transforms import Simplex, Transform, logistic
+from jaxest.models.transforms import Simplex, Transform, logistic, wrapped
 from jaxest.tables.names import Names, suggest
 
 
@@ -201,10 +201,7 @@ class Layout:
 
     def wrap(self, values: Array) -> Array:
         """Bring the angles among the entries [..., m] into (-period/2, period/2]."""
-        if not self.period.any():
-            return values
-        xp, period = namespace(values), np.where(self.period > 0, self.period, 1.0)
-        return values - period * xp.where(self.period > 0, xp.ceil(values / period - 0.5), 0.0)
+        return wrapped(values, self.period)
 
     def difference(self, a: Array, b: Array) -> Array:
         """a - b for entries [..., m], going the short way round for angles."""

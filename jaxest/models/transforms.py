@@ -41,6 +41,14 @@ def logistic(u: Array) -> Array:
     return jax.lax.logistic(u) if isinstance(u, jax.Array) else np.exp(-np.logaddexp(0.0, -u))
 
 
+def wrapped(angles: Array, period: Array) -> Array:
+    """Angles brought into (-period/2, period/2]. Where the period is 0 they are left alone."""
+    if not np.any(period):
+        return angles
+    xp, length = namespace(angles), np.where(period > 0, period, 1.0)
+    return angles - length * xp.where(period > 0, xp.ceil(angles / length - 0.5), 0.0)
+
+
 def log_gap(gap: Array) -> Array:
     """The logarithm of a distance from an edge, finite even on the edge."""
     xp = namespace(gap)

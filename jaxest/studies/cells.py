@@ -16,9 +16,10 @@ import numpy as np
 from jaxest.errors import ModelError
 from jaxest.models import Design, Model, make_design, read_values
 from jaxest.models.arrays import is_traced
+from jaxest.models.counts import whole_number
 
 # A replicate's number is folded into its key as 32 bits.
-MOST_REPLICATES = 2**32
+_MOST_REPLICATES = 2**32
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,8 @@ def read_seed(seed: Any) -> int | tuple[int, ...]:
 
 
 def read_count(replicates: Any) -> int:
-    """A number of replicates. 1e6 is taken as the whole number that it is."""
-    number = isinstance(replicates, numbers.Real) and not isinstance(replicates, bool)
-    if not (number and float(replicates).is_integer() and 1 <= replicates <= MOST_REPLICATES):
-        raise ModelError(f"replicates must be a whole number from 1 to 2**32, not {replicates!r}.")
-    return int(replicates)
+    """A number of replicates."""
+    return whole_number(replicates, "replicates", most=_MOST_REPLICATES)
 
 
 def read_truth(model: Model, truth: Any, what: str, labels: Any) -> tuple[float, ...] | None:

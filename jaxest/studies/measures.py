@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxest.estimators.readings import USABLE
+from jaxest.models.transforms import wrapped
 
 NAN = math.nan
 # Long columns are worked through in pieces that stay in cache and need no large temporaries.
@@ -54,8 +55,7 @@ class Draws:
     @property
     def error(self) -> np.ndarray:
         """Estimate less truth, the short way round for an angle."""
-        error = self.estimate - self.true
-        return error - self.period * np.ceil(error / self.period - 0.5) if self.period else error
+        return wrapped(self.estimate - self.true, self.period)
 
     @property
     def has_interval(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from jaxest.errors import ModelError
+from jaxest.inference.showing import Shown
 from jaxest.models import Data
 from jaxest.studies import frames
 from jaxest.studies.cells import Cell, plain
@@ -18,7 +19,7 @@ from jaxest.tables import Summary, list_names, suggest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Shown):
     """What `je.study` and `je.load_study` return. Figures are worked out when first asked for.
 
     Methods that take `**which` choose cells by the table's columns: `n=50`, `truth=2` (a position
@@ -143,9 +144,3 @@ class Study:
     def summary(self) -> Summary:
         """The main figures and the verdicts, as text that shows as HTML in a notebook."""
         return summarise(self.cells, self.labels, self.findings, self.notes)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

@@ -93,10 +93,20 @@ def test_failed_resamples_are_counted_and_shown():
 
 def test_refits_leave_the_edge_that_the_fit_is_on():
     fit = quietly(je.fit, EXCESS, zoo.with_mean_square(0.9))
-    result = je.bootstrap(fit, 2000, kind="parametric")
+    with pytest.warns(je.FitWarning, match="not consistent"):
+        result = je.bootstrap(fit, 2000, kind="parametric")
     share = scipy.stats.chi2.sf(ROWS, ROWS)
     assert abs(np.mean(result.draws["tau"] > 0) - share) < 4 * np.sqrt(0.25 / 2000)
-    assert "not consistent" in result.message
+
+
+def test_resampling_rows_warns_at_the_edge_of_the_data_and_not_at_a_kink():
+    def loglik(p, y):
+        return jnp.where(y > p["least"], p["least"] - y, -jnp.inf)
+
+    with pytest.warns(je.FitWarning, match="edge of the data"):
+        je.bootstrap(quietly(je.fit, je.Model(loglik, {"least": -10.0}), Y), 200)
+    median = je.Model(lambda p, y: -jnp.abs(y - p["middle"]), {"middle": 0.0})
+    assert je.bootstrap(quietly(je.fit, median, Y[1:]), 200).se["middle"] > 0
 
 
 def test_rows_of_a_series_are_refused():
