@@ -74,11 +74,12 @@ def _contents(study: Study) -> dict[str, Any]:
             "study.verdicts() has them all."
         )
         found = sorted(found, key=lambda one: order.index(one.worst))[:_MOST_CONCLUSIONS]
-    level = study.protocol.level
+    level, losses = study.protocol.level, _losses(study)
     slack = verdicts.COVERAGE * min(level, 1 - level)
     return {
         "scope": _scope(study),
-        "cautions": [*study.notes, *_losses(study), *cautions],
+        "losses": losses,
+        "cautions": [*study.notes, *losses, *cautions],
         "conclusions": found,
         "cases": len({result.cell.case for result in study.cells}),
         "largest": max(result.cell.n for result in study.cells),

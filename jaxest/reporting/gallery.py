@@ -139,9 +139,10 @@ def _of_target(
         later += own[1:] if i else []
     sizes = _sizes(study, focus)
     for name in names[:_MOST_ESTIMATORS]:
-        caption = "Standardised estimates. Normal ones approach the curve as n grows."
+        caption = "Standardised estimates. Normal ones approach the curve as n grows"
+        caption += ", if they are efficient too." if focus.bound[target, target] > 0 else "."
         yield caption, partial(plot.standardised, study, target, name, **sizes)
-        caption = "The shape alone: normal estimates lie along the line."
+        caption = "Normal estimates lie along the line, whatever their bias and spread."
         yield caption, partial(plot.qq, study, target, name, by="sd", **sizes)
         if focus.measures[name, target].with_interval:
             caption = "Intervals, with the worst on top. Misses should begin at the dashed line."

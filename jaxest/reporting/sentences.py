@@ -85,24 +85,23 @@ def _conclude(study: Study, found: list[Finding], apart: list[str]) -> Conclusio
         counts = [f"{a} in {given.count(a):,}" for a in (NO, UNDECIDED, YES) if a in given]
         if len(found) > 1:
             where = choices.describe(study.labels(example.cell), apart)
-            because = f"with {where}, for one, {because}"
+            because = f"at {where}, for example, {because}"
         tally = ", ".join(counts) if len(found) > 1 else worst
         reasons.append(Reason(name, worst, tally, f"{because[0].upper()}{because[1:]}."))
     target = "all parameters together" if first.target == JOINT else first.target
-    sentences = [*_sentences(answers, len(found)), *(_UNMEASURED[name] for name in unmeasured)]
+    sentences = [*_sentences(answers), *(_UNMEASURED[name] for name in unmeasured)]
     return Conclusion(f"For {target}, {first.estimator}", " ".join(sentences), reasons)
 
 
-def _sentences(answers: dict[str, list[str]], count: int) -> list[str]:
+def _sentences(answers: dict[str, list[str]]) -> list[str]:
     sorted_out: dict[str, list[str]] = {YES: [], NO: [], UNDECIDED: []}
     for name, adjective in _ADJECTIVES.items():
         if name in answers:
             worst = _worst(answers[name])
             sorted_out[worst].append(adjective + _how_often(answers[name]))
     yes, no, undecided = sorted_out.values()
-    everywhere = f" in all {count:,} cases" * (count > 1)
     told = [
-        f"is {_listed(yes, 'and')}{everywhere}." if yes else "",
+        f"is {_listed(yes, 'and')}." if yes else "",
         f"is {_listed([f'not {words}' for words in no], 'and')}." if no else "",
         f"may or may not be {_listed(undecided, 'or')}." if undecided else "",
     ]
@@ -119,9 +118,9 @@ def _worst(answers: Sequence[str]) -> str:
 
 def _how_often(answers: list[str]) -> str:
     worst = _worst(answers)
-    if len(answers) == 1 or worst == YES:
+    if len(set(answers)) == 1:
         return ""
-    return f" ({answers.count(worst):,} of {len(answers):,} cases)"
+    return f" (in {answers.count(worst):,} of {len(answers):,} cases)"
 
 
 def _listed(words: list[str], conjunction: str) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from importlib import metadata
@@ -157,5 +158,6 @@ def _versions() -> dict[str, str]:
         try:
             versions[name] = metadata.version(name)
         except metadata.PackageNotFoundError:
-            versions[name] = "not installed"
+            # It runs from a checkout.
+            versions[name] = getattr(sys.modules.get(name), "__version__", "unknown")
     return versions

@@ -10,7 +10,7 @@ from jaxest.studies import frames
 from jaxest.studies.labels import Labels
 from jaxest.studies.measures import Figure
 from jaxest.studies.outcomes import CellResult
-from jaxest.studies.verdicts import PROPERTIES, Finding
+from jaxest.studies.verdicts import EFFICIENCY, MARGIN, PROPERTIES, Finding
 from jaxest.tables import Summary, Table, format_number
 from jaxest.tables.summary import format_cell
 
@@ -111,6 +111,7 @@ def _target_table(target: str, rows: list[dict[str, Any]], stub: list[str]) -> T
     shown = {
         "true": len(truths) > 1 and target not in stub,
         "used": any(row["used"] < row["replicates"] for row in rows),
+        "with_interval": any(0 < row["with_interval"] < row["used"] for row in rows),
         "bias": True,
         "sd": True,
         "mse": not bounded or "estimator" in stub,
@@ -161,6 +162,12 @@ def notes_on(results: Sequence[CellResult], rows: list[dict[str, Any]]) -> Itera
         )
     if any(0 < row["with_interval"] < row["used"] for row in rows):
         yield "Some estimates have no interval. Coverage counts only those that do (with_interval)."
+    efficiencies = (row["efficiency"] for row in rows)
+    if any(value - MARGIN * mcse > 1 + EFFICIENCY for value, mcse in efficiencies):
+        yield (
+            "Some efficiencies are above 1. The bound holds only for unbiased estimators, and one "
+            "that shrinks, or is kept inside a range, can vary less."
+        )
     reasons = dict.fromkeys(result.yardstick.reason for result in results if rows)
     for reason in [reason for reason in reasons if reason][:_MOST_REASONS]:
         yield f"No bound is quoted{' in some cells' * ('' in reasons)}: {reason}"

@@ -255,6 +255,7 @@ def _jointly(joint: Joint, each: list[dict[str, Verdict]]) -> dict[str, Verdict]
     for name, verdict in verdicts.items():
         answer = _all_of(verdict.answer, *(one[name].answer for one in each))
         if answer != verdict.answer:
-            reason = f"{verdict.reason}, but not every parameter passes on its own"
+            link = "but" if verdict.answer == YES else "and"
+            reason = f"{verdict.reason}, {link} not every parameter passes on its own"
             verdicts[name] = replace(verdict, answer=answer, reason=reason)
     return verdicts

@@ -58,6 +58,7 @@ def test_it_gives_what_reproduces_the_study(page):
     text = text_of(page.partition('id="reproduce"')[2])
     for fact in ("Sample sizes 5, 20", "Replicates 400", "Seed 0", "0 1.0 1.0 1 1.0 4.0", "jax "):
         assert fact in text
+    assert f"jaxest {je.__version__}" in text
 
 
 def sentences(study):
@@ -74,6 +75,14 @@ def test_verdicts_become_sentences(study):
     bad = with_estimates(study, mu=random.exponential(size=20_000))
     assert "It is not normal and not efficient." in sentences(bad)
     assert "Its intervals do not cover as they should." in sentences(bad)
+
+
+def test_figures_that_could_mislead_are_explained(study):
+    narrow, halves = np.linspace(0.9, 1.1, 300), np.where(np.arange(300) < 123, 1.0, np.nan)
+    summary = with_estimates(study, halves, mu=narrow).summary()
+    assert "with_interval" in summary.tables[0].header
+    assert 123 in summary.tables[0].rows[0]
+    assert "holds only for unbiased estimators" in summary
 
 
 def test_a_study_of_one_cell_with_no_bound_says_so(study, tmp_path, ax):
