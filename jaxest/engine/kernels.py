@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxest.engine import jets
 from jaxest.engine.compiling import kept, once
 from jaxest.engine.likelihood import derivatives, total
 from jaxest.engine.stretches import Stretches
@@ -53,7 +54,9 @@ class GeneralKernel:
         return total(self.model, self.layout.constrain(u, values), sample)
 
     def derivatives(self, u: Array, prepared: Any) -> tuple[Array, Array, Array]:
-        return derivatives(lambda u: self.value(u, prepared), u)
+        function = jax.jit(lambda u: self.value(u, prepared))
+        jaxpr = jax.make_jaxpr(function)(u)
+        return jets.derivatives(jaxpr, u) if jets.suits(jaxpr, len(u)) else derivatives(function, u)
 
 
 def fast_objective(model: Model, layout: Layout, sample: Sample, values: Array) -> Objective:

@@ -16,7 +16,11 @@ from jaxest.errors import ModelError
 # A CPU is fastest when the several arrays that one pass works on stay in its second-level cache.
 _CPU_ARRAY_BYTES = 2**16
 _CPU_CHUNK_LIMIT = 256
-# From this length, XLA runs a loop over time, or a sum in a loop, faster without `vmap`.
+# Since JAX 0.12 XLA compiles a loop of small steps whole, and one dataset at a time is then fastest.
+# Before, every step has an overhead, which only a wide chunk can share out.
+_WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
+_LOOP_CHUNK = 64
+_LOOP_ARRAY_BYTES = 2**21
 _LONG_AXIS = 48
 # One call should take a few milliseconds, so that Python's share is small, on data still in cache.
 _CPU_BLOCK_BYTES = 2**22
@@ -37,12 +41,14 @@ class Footprint:
     Attributes:
         widest: Bytes in the largest array on the way to its result.
         carried: Bytes in the item and its result.
-        unbatched: Whether it has a loop that is faster without `vmap`.
+        scans: Whether it loops over a long array, as over time.
+        sums: Whether it sums long arrays in a loop, as the general kernel does.
     """
 
     widest: int
     carried: int
-    unbatched: bool
+    scans: bool
+    sums: bool
 
 
 @dataclass(frozen=True)
@@ -110,21 +116,19 @@ def footprint_of(jaxpr: Any, item: Any) -> Footprint:
     inputs = [_bytes(leaf) for leaf in jax.tree.leaves(item)]
     sizes = [_bytes(variable.aval) for step in steps for variable in step.outvars]
     carried = sum(inputs) + sum(_bytes(atom.aval) for atom in open_jaxpr(jaxpr).outvars)
-    return Footprint(max([8, *inputs, *sizes]), carried, any(map(_is_faster_unbatched, steps)))
+    scans, sums = (any(map(test, steps)) for test in (_is_long_scan, _is_summing_loop))
+    return Footprint(max([8, *inputs, *sizes]), carried, scans, sums)
 
 
-def _is_faster_unbatched(step: Any) -> bool:
-    """Whether a step scans a long array, or sums derivatives over a long one again and again."""
-    if step.primitive.name == "scan":
-        length = step.params["length"]
-        return length >= _LONG_AXIS and any(v.aval.shape[:1] == (length,) for v in step.invars)
-    if step.primitive.name != "while":
-        return False
-    return any(
+def _is_long_scan(step: Any) -> bool:
+    length = step.params["length"] if step.primitive.name == "scan" else 0
+    return length >= _LONG_AXIS and any(v.aval.shape[:1] == (length,) for v in step.invars)
+
+
+def _is_summing_loop(step: Any) -> bool:
+    return step.primitive.name == "while" and any(
         inner.primitive.name == "reduce_sum"
-        and _bytes(inner.invars[0].aval)
-        >= _LONG_AXIS * _bytes(inner.outvars[0].aval)
-        > _LONG_AXIS * 8
+        and _bytes(inner.invars[0].aval) >= _LONG_AXIS * _bytes(inner.outvars[0].aval)
         for inner in equations(step.params["body_jaxpr"])
     )
 
@@ -146,10 +150,17 @@ def make_plan(footprint: Footprint, count: int, uneven: bool = False) -> Plan:
         return Plan(chunk, chunk, hardware)
     if uneven:
         return Plan(1, min(_UNEVEN_BLOCK, max(_CPU_BLOCK_BYTES // footprint.carried, 1)), hardware)
-    cached = min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
-    chunk = chunk or (1 if footprint.unbatched else cached)
+    chunk = chunk or _cpu_chunk(footprint)
     items = min(_CPU_BLOCK_BYTES // max(footprint.carried, footprint.widest), _CPU_BLOCK_LIMIT)
     return Plan(chunk, chunk * max(items // chunk, 1), hardware)
+
+
+def _cpu_chunk(footprint: Footprint) -> int:
+    if _WHOLE_LOOPS and (footprint.scans or footprint.sums):
+        return 1
+    cached = min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
+    wide = min(_power_of_two(_LOOP_ARRAY_BYTES // footprint.widest), _LOOP_CHUNK)
+    return max(cached, wide) if footprint.scans else cached
 
 
 def _power_of_two(limit: int) -> int:

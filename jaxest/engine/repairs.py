@@ -8,6 +8,7 @@ import linecache
 import math
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -27,6 +28,8 @@ _JAX_SOURCE = os.path.dirname(jax.__file__) + os.sep
 _BETALN_SERIES_START = 1000.0
 # x ** 2.0 is as cheap and as exact as x ** 2; repeated squaring loses a bit a step.
 _LARGEST_UNROLLED_POWER = 16
+# A chance may be out of its range by this much through rounding alone.
+_ROUNDED_CHANCE = 1e-14
 
 # By primitive name.
 PRIMITIVES: dict[str, Replacement] = {
@@ -77,6 +80,29 @@ INLINED: dict[str, tuple[tuple[str, ...], Replacement]] = {
 }
 
 
+@dataclass(frozen=True)
+class Bounded:
+    """A function of (count, chance) that is NaN once the chance is below its least value."""
+
+    function: Replacement
+    least: float
+
+    def __call__(self, count: Array, chance: Array) -> Array:
+        return self.function(count, chance) + self.penalty(chance)
+
+    def penalty(self, chance: Array) -> Array:
+        """NaN or zero."""
+        return jnp.where(chance < self.least - _ROUNDED_CHANCE, jnp.nan, 0.0)
+
+
+# JAX's counting laws accept a negative rate, or a chance above 1, where the count makes it vanish
+# from the logarithm. A fit would be drawn there, to probabilities above 1.
+_COUNTING_LAWS = [
+    os.path.join("stats", f"{law}.py") for law in "bernoulli binom geom nbinom poisson".split()
+]
+_BOUNDED = {"xlogy": Bounded(special.xlogy, 0.0), "xlog1py": Bounded(special.xlog1py, -1.0)}
+
+
 def recognise(eqn: JaxprEqn) -> Replacement | None:
     """The replacement for an equation with float64 operands, if it has one."""
     name = eqn.primitive.name
@@ -87,7 +113,10 @@ def recognise(eqn: JaxprEqn) -> Replacement | None:
         exponent = float(eqn.invars[1].val)
         if exponent.is_integer() and abs(exponent) <= _LARGEST_UNROLLED_POWER:
             return lambda base, _: base ** int(exponent)
-    return PRIMITIVES.get(name) or FUNCTIONS.get(_jax_function(eqn))
+    function = _jax_function(eqn)
+    if function in _BOUNDED and any(_made_in(eqn, file, "logpmf") for file in _COUNTING_LAWS):
+        return _BOUNDED[function]
+    return PRIMITIVES.get(name) or FUNCTIONS.get(function)
 
 
 def _rank(atom: Any) -> int:

@@ -143,7 +143,9 @@ def _involved(surface: Surface, survey: Survey, causes: Array, compensated: Arra
     setup, size = surface.setup, len(survey.u)
     jacobian = along(setup, surface.problem, survey.u, jnp.eye(size))
     units = jnp.where(survey.diagonal > 0, lax.rsqrt(survey.diagonal), 1.0)
-    directions = jnp.where(compensated & (causes != Cause.KINK), survey.directions, jnp.eye(size))
+    # A sharply curved valley can pass for a flat top. Errors conditional on it would mislead.
+    shared = (compensated & (causes != Cause.KINK)) | (causes == Cause.FLAT_TOP)
+    directions = jnp.where(shared, survey.directions, jnp.eye(size))
     moves, scales = jnp.abs(jacobian @ directions) * units, jnp.abs(jacobian) @ units
     share = jnp.where(causes == Cause.RIDGE, _INVOLVED_IN_RIDGE, _INVOLVED)
     involved = moves > share * scales[:, None]

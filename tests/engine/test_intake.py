@@ -319,6 +319,11 @@ def test_the_code_of_a_missing_category_is_no_index():
         take_one(model, pd.Categorical(["a", None, "b"]).codes)
 
 
+def test_labels_that_differ_only_by_spaces_are_not_two_clusters():
+    with pytest.raises(je.DataError, match="'b' and 'b ', which differ only by spaces"):
+        take_one(BARE, X, cluster=["a", "b", "b ", "a"])
+
+
 def test_rules_for_series():
     terms = model_of(lambda p, d: d["y"] - d["x"] * p["a"], per="dataset")
     total = model_of(lambda p, d: d["y"].sum(), per="dataset")

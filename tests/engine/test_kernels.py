@@ -9,6 +9,7 @@ from jax.scipy import special, stats
 from numpy.testing import assert_allclose
 
 import jaxest as je
+from jaxest.engine import likelihood
 from jaxest.engine.kernels import GeneralKernel, kernel_for
 from jaxest.engine.symbolic.kernel import SymbolicKernel
 from jaxest.models import Sample, layout_of
@@ -98,10 +99,9 @@ def test_a_kernel_gives_what_jax_gives_or_else_nothing_finite(name):
             jax.grad(total)(u, columns),
             jax.jacrev(jax.grad(total))(u, columns),
         )
-        kernels = [
-            k.derivatives(u, k.prepare(Sample(columns), jnp.ones(6))) for k in (fast, general)
-        ]
-        return plain, *kernels
+        prepared = [k.prepare(Sample(columns), jnp.ones(6)) for k in (fast, general)]
+        repaired = likelihood.derivatives(lambda u: general.value(u, prepared[1]), u)
+        return plain, fast.derivatives(u, prepared[0]), repaired
 
     for odd, u, columns in cases():
         plain, symbolic, repaired = jax.device_get(run(u, columns))

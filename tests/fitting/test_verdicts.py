@@ -73,6 +73,7 @@ def test_a_batch_reaches_the_same_verdicts(optimizer):
     assert list(fits.status) == [status for status, _ in LOGIT_VERDICTS.values()]
 
 
+@pytest.mark.slow
 def test_a_traced_fit_reaches_the_same_verdicts():
     data = stack(list(logit_kinds().values()))
     found = jax.jit(jax.vmap(lambda one: je.fit(LOGIT, one).status))(data)
@@ -131,6 +132,7 @@ def test_a_variance_at_zero_is_on_the_boundary():
     assert "conditional" in fit.message
 
 
+@pytest.mark.slow
 def test_a_size_runs_off_exactly_when_the_counts_are_underdispersed():
     def loglik(p, y):
         mu, size = p["mu"], p["size"]
@@ -168,6 +170,7 @@ def test_a_kink_gives_the_median_and_the_scale_keeps_its_error(rows):
     assert_allclose(list(fit.se.values()), [np.nan, scale / rows**0.5], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_median_regression_matches_linear_programming():
     rng = np.random.default_rng(0)
     x = np.column_stack([np.ones(31), rng.normal(3.0, 1.0, 31)])
@@ -181,6 +184,7 @@ def test_median_regression_matches_linear_programming():
     assert_allclose(fit.params["beta"], exact, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_curved_ridge_is_not_identified():
     y = np.random.default_rng(0).normal(6.0, 2.0, 40)
     model = je.Model(
@@ -195,6 +199,7 @@ def test_a_curved_ridge_is_not_identified():
         assert_allclose(list(fit.se.values()), [np.nan, np.nan, y.std() / 80**0.5], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_window_is_found_that_must_both_move_and_widen():
     model = je.Model(
         lambda p, y: stats.uniform.logpdf(y, p["low"], p["width"]),
@@ -209,6 +214,32 @@ def test_a_collapsing_density_has_no_maximum(value):
     fit = quiet_fit(LAPLACE, np.full(31, value))
     assert fit.status == "no_maximum"
     assert np.isnan(list(fit.se.values())).all()
+
+
+@pytest.mark.slow
+def test_a_sharply_curved_valley_never_gets_errors_that_ignore_it():
+    def loglik(p, y):
+        transformed = (y ** p["power"] - 1) / p["power"]
+        return stats.norm.logpdf(transformed, p["mu"], p["sd"]) + (p["power"] - 1) * jnp.log(y)
+
+    y = np.random.default_rng(5).lognormal(5.0, 0.1, 60)
+    power = scipy.stats.boxcox_normmax(y, method="mle")
+    near = [scipy.stats.boxcox_llf(power + step, y) for step in (-0.01, 0.0, 0.01)]
+    fit = quiet_fit(je.Model(loglik, {"power": 1.0, "mu": 0.0, "sd": je.positive(1.0)}), y)
+    assert fit.params["power"] == pytest.approx(power, abs=1e-3)
+    expected = 0.01 / np.sqrt(-np.diff(near, 2)[0]) if fit.converged else np.nan
+    assert_allclose(fit.se["power"], expected, rtol=0.01)
+
+
+@pytest.mark.slow
+def test_a_rate_is_not_fitted_below_zero():
+    x, y = np.arange(6.0), np.array([0, 0, 0, 2, 5, 8])
+    model = je.Model(
+        lambda p, o: stats.poisson.logpmf(o["y"], p["a"] + p["b"] * o["x"]), {"a": 1.0, "b": 0.0}
+    )
+    fit = quiet_fit(model, {"x": x, "y": y})
+    assert fit.status == "nonregular"
+    assert_allclose(list(fit.params.values()), [0.0, y.sum() / x.sum()], atol=1e-6)
 
 
 def test_wrong_derivatives_are_not_believed():

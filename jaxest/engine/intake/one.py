@@ -222,11 +222,23 @@ def codes_of(labels: Any, title: str) -> Array:
 
     cells = label_cells(labels)
     try:
-        codes = pd.factorize(cells.ravel(), sort=True)[0].reshape(cells.shape)
+        codes, distinct = pd.factorize(cells.ravel(), sort=True)
     except TypeError as error:
         raise DataError(f"{title} must hold labels that can be compared: {error}.") from None
+    _refuse_padded_twins(distinct, title)
+    codes = codes.reshape(cells.shape)
     hidden = np.ma.getmask(labels) if isinstance(labels, np.ndarray) else False
     return np.where((codes < 0) | hidden, np.nan, codes)
+
+
+def _refuse_padded_twins(labels: np.ndarray, title: str) -> None:
+    bare: dict[str, str] = {}
+    for label in labels if labels.dtype == object else ():
+        if isinstance(label, str) and (twin := bare.setdefault(label.strip(), label)) != label:
+            raise DataError(
+                f"{title} holds both {twin!r} and {label!r}, which differ only by spaces. "
+                "Strip them, as with .str.strip(), or give the two groups different names."
+            )
 
 
 def label_cells(labels: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ from jax.extend.core import JaxprEqn
 
 from jaxest.engine.guards import NONLINEAR
 from jaxest.engine.jaxprs import bind, grouped, open_jaxpr, walk
+from jaxest.engine.repairs import Bounded
 from jaxest.engine.rewrite import repaired, replacement_for
 from jaxest.engine.symbolic import shapes
 from jaxest.engine.symbolic.calls import Call
@@ -171,6 +172,9 @@ class Lowering:
             return graph.log(a)
         if name == "pow" and (a.moves or b.moves):
             return self._power(a, b)
+        if isinstance(replacement, Bounded):
+            penalty = graph.zero if b.positive else self.apply(replacement.penalty, b)
+            return graph.add(self._replaced(name, replacement.function, *nodes), penalty)
         if replacement in (special.xlogy, special.xlog1py) and (a.moves or b.moves):
             plain = replacement is special.xlogy
             product = graph.multiply(a, graph.log(b) if plain else self.apply(elementary.log1p, b))
