@@ -20,7 +20,8 @@ def simulate(key, p, design):
 
 model = je.Model(loglik, {"shape": je.positive(1.0), "scale": je.positive(1.0)}, simulate=simulate)
 fit = je.fit(model, strikes.load().data["duration"])
-study = je.study(model, fit.params, n=[10, 50, 200, 1000], replicates=10_000, seed=0)
+truth = {name: round(value, 2) for name, value in fit.params.items()}
+study = je.study(model, truth, n=[10, 50, 200, 1000], replicates=10_000, seed=0)
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(9.6, 3.6), layout="constrained")
 je.plot.standardised(study, "shape", ax=left).set_title("The shape's estimates become normal")
