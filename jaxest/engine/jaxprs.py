@@ -19,6 +19,11 @@ def open_jaxpr(jaxpr: Any) -> Any:
     return jaxpr.jaxpr if isinstance(jaxpr, ClosedJaxpr) else jaxpr
 
 
+def outlines(atoms: Sequence[Any]) -> list[Any]:
+    """The shapes and types of an equation's operands or results."""
+    return [atom.aval for atom in atoms]
+
+
 def grouped(equation: JaxprEqn) -> Any | None:
     """The jaxpr that can stand in place of this equation, if it only groups others."""
     parameter = _GROUPS.get(equation.primitive.name)

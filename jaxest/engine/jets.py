@@ -101,12 +101,14 @@ def _derivative(equation: JaxprEqn, by: tuple[int, ...], operands: list[Jet]) ->
 def _along(function: Callable[[Any], Any], point: Any, direction: Any) -> Any:
     """The derivative along a direction in which None stands for zero."""
     leaves, structure = jax.tree.flatten(point)
-    tangents = structure.flatten_up_to(direction)
+    tangents = jax.tree.leaves(direction, is_leaf=lambda leaf: leaf is None)
     moving = [i for i, tangent in enumerate(tangents) if tangent is not None]
 
     def of_moving(*moved: Any) -> Any:
         given = dict(zip(moving, moved, strict=True))
-        return function(structure.unflatten(given.get(i, leaf) for i, leaf in enumerate(leaves)))
+        return function(
+            jax.tree.unflatten(structure, [given.get(i, x) for i, x in enumerate(leaves)])
+        )
 
     return jax.jvp(of_moving, [leaves[i] for i in moving], [tangents[i] for i in moving])[1]
 

@@ -16,7 +16,7 @@ from jaxest.errors import ModelError
 # A CPU is fastest when the several arrays that one pass works on stay in its second-level cache.
 _CPU_ARRAY_BYTES = 2**16
 _CPU_CHUNK_LIMIT = 256
-# Since JAX 0.12 XLA compiles a loop of small steps whole, and one dataset at a time is then fastest.
+# Since JAX 0.12 XLA compiles a loop of small steps whole, and one dataset at a time is fastest.
 # Before, every step has an overhead, which only a wide chunk can share out.
 _WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
 _LOOP_CHUNK = 64
@@ -96,7 +96,7 @@ def using(hardware: Hardware | None = None, *, chunk: int | None = None) -> Iter
 
 def default_hardware() -> Hardware:
     """Every device of JAX's default kind, or the one that `jax.default_device` names."""
-    named = jax.config.jax_default_device
+    named = jax.default_device.value
     if named is None or isinstance(named, str):
         devices = jax.local_devices(backend=named)
     else:

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 from jaxest.engine import repairs
-from jaxest.engine.jaxprs import bind, equations, grouped, interpreted, is_inexact, walk
+from jaxest.engine.jaxprs import bind, equations, grouped, interpreted, is_inexact, outlines, walk
 from jaxest.numerics import elementary
 from jaxest.random import replacements
 
@@ -31,7 +31,7 @@ def repaired(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def replacement_for(equation: JaxprEqn) -> Callable[..., Array] | None:
     """Our function for an equation that works in float64, if we have one."""
-    if not equation.invars or any(atom.aval.dtype != jnp.float64 for atom in equation.invars):
+    if not equation.invars or any(a.dtype != jnp.float64 for a in outlines(equation.invars)):
         return None
     return _LOGARITHMS.get(equation.primitive.name) or repairs.recognise(equation)
 
@@ -138,7 +138,7 @@ def _is_indexing(equation: JaxprEqn) -> bool:
     name, parameters = equation.primitive.name, equation.params
     if name not in ("gather", "dynamic_slice"):
         return False
-    table = equation.invars[0].aval
+    table = outlines(equation.invars)[0]
     if not jnp.issubdtype(table.dtype, jnp.floating):
         return False
     if name == "gather":

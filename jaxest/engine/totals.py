@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.extend.core import JaxprEqn
 
-from jaxest.engine.jaxprs import grouped, walk
+from jaxest.engine.jaxprs import grouped, outlines, walk
 from jaxest.engine.uses import PASS_THROUGH
 
 # Smaller numbers turn up in ordinary formulas.
@@ -96,7 +96,7 @@ def _constant(value: Any, outline: Any) -> _Flow:
 
 def _summed_axes(equation: JaxprEqn) -> list[int] | None:
     """The lengths of the axes that are summed, if this sums everything into one number."""
-    name = equation.primitive.name
-    if name not in ("reduce_sum", "dot_general") or getattr(equation.outvars[0].aval, "shape", ()):
+    summing = equation.primitive.name in ("reduce_sum", "dot_general")
+    if not summing or outlines(equation.outvars)[0].shape:
         return None
-    return list(getattr(equation.invars[0].aval, "shape", ()))
+    return list(outlines(equation.invars)[0].shape)

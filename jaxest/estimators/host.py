@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -32,6 +32,7 @@ class OnHost(Estimator):
     """What `je.on_host` returns."""
 
     function: Callable[..., Any]
+    on_host: ClassVar[bool] = True
 
     def __call__(self, data: Data, **keywords: Any) -> Any:
         """Call the function itself."""

@@ -149,7 +149,7 @@ def _starts(task: Task, trial: Trial) -> tuple[Array, Array]:
 
 def _has_run_off(layout: Layout, point: Point) -> Array:
     """bool[k]: the logarithms and logits that no longer make any difference."""
-    return layout.edge_signs.any(axis=1) & (jnp.diagonal(point.information) < _RUN_OFF**-2)
+    return layout.bounded & (jnp.diagonal(point.information) < _RUN_OFF**-2)
 
 
 def _solve(layout: Layout, observed: Array, expected: Expected, u: Array, series: bool) -> _Round:
@@ -176,7 +176,7 @@ def _solve(layout: Layout, observed: Array, expected: Expected, u: Array, series
         slopes, misfit = whitening @ slopes, whitening @ (target - means)
         return -misfit @ misfit / 2, misfit @ slopes, -slopes.T @ slopes
 
-    bounded = layout.edge_signs.any(axis=1)
+    bounded = layout.bounded
     point, _ = climb(derivatives, u, bounded, tolerance=_TOLERANCE, limit=_MOST_STEPS)
     slopes, serves = linearised(point.u)[0], point.finite & expected.serves(point.u)
     return _Round(point, whitening, slopes, noise_at(point.u), serves, 0)

@@ -128,7 +128,7 @@ class Posterior:
     def is_remote(self, u: Array, mode: Array) -> Array:
         """Whether u is so far out that mass here means more beyond what can be computed."""
         layout, (low, high), entries = self.layout, self.window(mode), self.entries(u)
-        fringe = ((u < low + _FRINGE) | (u > high - _FRINGE)) & layout.edge_signs.any(axis=1)
+        fringe = ((u < low + _FRINGE) | (u > high - _FRINGE)) & layout.bounded
         edges = np.stack([layout.low, layout.high])
         gaps = np.maximum(_UNDERFLOW, _ROUNDING * np.abs(np.where(np.isinf(edges), 0.0, edges)))
         return fringe.any() | jnp.any((jnp.abs(entries - edges) < gaps) & ~layout.held)

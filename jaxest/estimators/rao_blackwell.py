@@ -169,7 +169,7 @@ def _likeness(
     _, objective, origin = likelihood_of(task, trial)
     point = scout(layout, objective, origin)
     errors = lax.rsqrt(jnp.abs(jnp.diagonal(point.information)))
-    steps = jnp.fmin(errors, jnp.where(layout.edge_signs.any(axis=1), 1.0, 1 + jnp.abs(point.u)))
+    steps = jnp.fmin(errors, jnp.where(layout.bounded, 1.0, 1 + jnp.abs(point.u)))
     offsets = np.random.default_rng(0).standard_normal((1 + _PROBES, len(origin)))
     offsets[0], offsets[2] = 0.0, -offsets[1]
     probes = jax.vmap(layout.constrain, (0, None))(point.u + steps * offsets, trial.values)

@@ -11,10 +11,11 @@ import numpy as np
 
 from jaxest.engine.intake import take_one
 from jaxest.engine.probing import is_usable
+from jaxest.engine.staleness import up_to_date
 from jaxest.errors import FitWarning, ModelError, require_float64
 from jaxest.estimators.protocol import as_estimator, runner_for
 from jaxest.estimators.readings import STATUSES, Readings
-from jaxest.estimators.task import Task, Trial, make_task
+from jaxest.estimators.task import Task, Trial, make_task, read_targets
 from jaxest.inference.showing import Shown
 from jaxest.models import Data, Design, Model, frames, layout_of, make_design, read_values
 from jaxest.models.mistakes import with_short_errors
@@ -134,6 +135,7 @@ def estimate(
     estimator = as_estimator(estimator)
     if missing not in ("raise", "drop"):
         raise ModelError(f'missing must be "raise" or "drop", not {missing!r}.')
+    model = up_to_date(model, [estimator, *read_targets(targets).values()])
     intake = take_one(model, data, missing=missing)
     source = Source(data)
     columns, left_out = _all_columns(source, intake.sample.columns, intake.describe_row.positions)

@@ -40,7 +40,7 @@ def likelihood_of(task: Task, trial: Trial) -> Likelihood:
 
 def scout(layout: Layout, objective: Objective, u: Array) -> Point:
     """Where Newton's method gets to from u. Nothing says that it is a maximum."""
-    bounded = layout.edge_signs.any(axis=1)
+    bounded = layout.bounded
     return climb(objective.derivatives, u, bounded, tolerance=_NEAR, limit=_MOST_STEPS)[0]
 
 

@@ -12,6 +12,7 @@ from jaxest.engine.batches import Batched
 from jaxest.engine.compiling import is_tracing, kept
 from jaxest.engine.intake import Batch, Group, take_many, take_one
 from jaxest.engine.intake.padding import padded
+from jaxest.engine.staleness import up_to_date
 from jaxest.errors import DataError, FitWarning, require_float64
 from jaxest.fitting.arguments import Values, covariance_kind, read_start, require_row_scores
 from jaxest.fitting.problem import TOLERANCE, Method, Outcome, Problem, Setup
@@ -20,8 +21,10 @@ from jaxest.fitting.solver import BatchFitter, Fitter, fitter_for
 from jaxest.fitting.starts import starting_values
 from jaxest.fitting.status import Status
 from jaxest.models import Array, Model, Sample, overlay
+from jaxest.models.mistakes import with_short_errors
 
 
+@with_short_errors
 def fit(
     model: Model,
     data: Any,
@@ -62,6 +65,7 @@ def fit(
     """
     require_float64()
     method = Method(optimizer, covariance_kind(cov, cluster), starts, max_steps, tol, missing)
+    model = up_to_date(model, draws=method.cov == "expected")
     intake = take_one(model, data, weights=weights, cluster=cluster, missing=missing)
     require_row_scores(method, intake)
     clusters = intake.sample.clusters
@@ -81,10 +85,11 @@ def fit(
     if outcome.status == int(Status.INVALID):
         raise DataError(result.message)
     if not result.converged:
-        warnings.warn(f"{result.status}: {result.message}", FitWarning, stacklevel=2)
+        warnings.warn(f"{result.status}: {result.message}", FitWarning, stacklevel=3)
     return result
 
 
+@with_short_errors
 def fit_many(
     model: Model,
     data: Any,
@@ -113,6 +118,7 @@ def fit_many(
     """
     require_float64()
     method = Method(optimizer, covariance_kind(cov, cluster), starts, max_steps, tol, missing)
+    model = up_to_date(model, draws=method.cov == "expected")
     batch = take_many(
         model,
         data,

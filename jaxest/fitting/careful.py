@@ -80,7 +80,7 @@ def careful_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
 
 
 def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -> _Round:
-    before, bounded = state.survey, surface.setup.layout.edge_signs.any(axis=1)
+    before, bounded = state.survey, surface.setup.layout.bounded
     held = before.shapes[:-1] != Shape.REGULAR
     start = surface.level(before.u)
     point, steps = climb(

@@ -193,4 +193,6 @@ def _propose(
 
     zero = jnp.zeros(())
     blank = _Proposal(score, point.information, zero, zero, zero, jnp.bool(False))
-    return lax.while_loop(lambda s: s[2] < _MOST_DAMPINGS, attempt, (blank, damping, 0))[0]
+    return lax.while_loop(lambda s: s[2] < _MOST_DAMPINGS, attempt, (blank, damping, jnp.int64(0)))[
+        0
+    ]

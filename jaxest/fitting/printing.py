@@ -16,6 +16,7 @@ _COVARIANCE_TITLES = {
     "opg": "outer product of scores",
     "sandwich": "sandwich",
 }
+_FEW_CLUSTERS = 20
 
 
 def _columns(fit: "Fit", level: float) -> dict[str, np.ndarray]:
@@ -83,8 +84,15 @@ def summary(fit: "Fit", level: float) -> Summary:
     ]
     clusters = None if fit.sample is None else fit.sample.clusters
     covariance = _COVARIANCE_TITLES[method.cov]
+    noteworthy = not fit.converged or fit.outcome.rivals or np.isnan(fit.outcome.cov).any()
+    notes = [fit.message] if noteworthy else []
     if clusters is not None:
-        covariance += f", {len(np.unique(clusters)):,} clusters"
+        count = len(np.unique(clusters))
+        covariance += f", {count:,} clusters"
+        if count < _FEW_CLUSTERS:
+            notes.append(
+                f"With only {count} clusters these errors are unreliable, and usually too small."
+            )
     nobs = int(fit.nobs) if float(fit.nobs).is_integer() else float(fit.nobs)
     facts = {"Status": fit.status, "Observations": nobs}
     if fit.dropped:
@@ -95,10 +103,7 @@ def summary(fit: "Fit", level: float) -> Summary:
         "AIC": _rounded(fit.aic, 2),
         "BIC": _rounded(fit.bic, 2),
     }
-    noteworthy = not fit.converged or fit.outcome.rivals or np.isnan(fit.outcome.cov).any()
-    return Summary(
-        "Maximum-likelihood fit", facts, Table(header, rows), fit.message if noteworthy else ()
-    )
+    return Summary("Maximum-likelihood fit", facts, Table(header, rows), notes)
 
 
 def _rounded(value: float, decimals: int) -> str:

@@ -76,7 +76,7 @@ def _ascend(
 ) -> tuple[Point, Array, Array]:
     """The point reached, the steps taken, and whether they were all that were allowed."""
     method, sample = setup.method, problem.sample
-    bounded = setup.layout.edge_signs.any(axis=1)
+    bounded = setup.layout.bounded
     if method.optimizer is None:
         limit = min(method.step_limit, _MOST_STEPS)
         point, steps = climb(objective.derivatives, u, bounded, tolerance=method.tol, limit=limit)

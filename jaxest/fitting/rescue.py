@@ -32,7 +32,7 @@ class _State(NamedTuple):
 def rescue_pass(setup: Setup, outcome: Outcome, problem: Problem) -> Outcome:
     """Move one coordinate at a time to where the fewest rows are impossible."""
     surface, layout, size = Surface(setup, problem), setup.layout, len(outcome.u)
-    logarithms = layout.edge_signs.any(axis=1)
+    logarithms = layout.bounded
     lengths = np.where(logarithms[:, None], _LOGARITHMIC, _LINEAR)
     moves = np.concatenate([np.zeros((size, 1)), lengths, -lengths], axis=1).ravel()
     axes, widenings = np.repeat(np.arange(size), len(moves) // size), np.zeros(len(moves))

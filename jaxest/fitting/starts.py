@@ -44,7 +44,7 @@ def scattered(
     layout: Layout, objective: Objective, problem: Problem, u: Array, index: Array
 ) -> Array:
     """Start number `index`: u itself for 0, else a fixed random point on the data's own scale."""
-    bounded, interval = layout.edge_signs.any(axis=1), layout.edge_signs.all(axis=1)
+    bounded, interval = layout.bounded, layout.edge_signs.all(axis=1)
     period = layout.period[layout.free_index]
     scout, _ = climb(objective.derivatives, u, bounded, tolerance=1e-2, limit=_SCOUTING_STEPS)
     # How far one row would let a coordinate move, or how far the scout went.

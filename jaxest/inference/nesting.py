@@ -31,7 +31,7 @@ _WELL_CONDITIONED = 1e-11
 
 def nesting_remark(null: Fitted, fit: Fitted) -> Array:
     """A `Remark` for each dataset on whether the null is a regular special case of the fit."""
-    bounded = [fitted.layout.edge_signs.any(axis=1).sum() for fitted in (null, fit)]
+    bounded = [fitted.layout.bounded.sum() for fitted in (null, fit)]
     unknown = Remark.MAY_BE_BOUNDARY if bounded[1] > bounded[0] else Remark.NESTING_ASSUMED
     xp = namespace(fit.outcome.values)
     remarks = xp.full(fit.count, int(unknown))
@@ -72,7 +72,7 @@ def _locate(
 
     def match(start: tuple[Array, Array]) -> tuple[Array, Array]:
         u, limit = layout.unconstrain(start[0]), start[1]
-        bounded = layout.edge_signs.any(axis=1)
+        bounded = layout.bounded
         point, _ = climb(gauss_newton, u, bounded, tolerance=_TOLERANCE, limit=limit)
         root, pivots = inverse_root(point.information)
         errors = jnp.where(

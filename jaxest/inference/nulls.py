@@ -67,7 +67,7 @@ def _has_idle_value(
     (model, null, full), (values, estimate) = static, own
     origin = full.unconstrain(values)
     # The way to the estimate gives the unit of a coordinate that has one.
-    steps = 1 + jnp.where(full.edge_signs.any(axis=1), 0.0, jnp.abs(estimate - origin))
+    steps = 1 + jnp.where(full.bounded, 0.0, jnp.abs(estimate - origin))
     moves = jnp.diag(steps)[~np.isin(full.free_index, null.free_index)]
 
     def rows(move: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxest.engine.columns import reading_of
 from jaxest.engine.compiling import is_tracing
+from jaxest.engine.staleness import up_to_date
 from jaxest.errors import ModelError, require_float64
 from jaxest.information.averages import Expected, controlled, on_host_or_traced
 from jaxest.information.drawing import draw_dataset, require_drawable
@@ -84,11 +85,11 @@ def assess(
 
 def read_point(
     model: Model, params: Any, n: Any, design: Any, settings: Any, known: Any = ()
-) -> tuple[Layout, Array, Design]:
-    """The layout, the entries [m] and the design from the arguments of a public function."""
+) -> tuple[Model, Layout, Array, Design]:
+    """The model, its layout, the entries [m] and the design, from a public function's arguments."""
     require_float64()
-    layout_of(model)
     design = make_design(n, design, settings)
+    model = up_to_date(model, design.settings.values())
     labels = labels_for(model, design)
     layout = layout_of(model, known, labels)
     values, _ = read_values(
@@ -100,7 +101,7 @@ def read_point(
             f"in params, {names} lies on the edge of its range, where there is no Fisher "
             "information. Give a value inside the range, or name it in known=."
         )
-    return layout, values, design
+    return model, layout, values, design
 
 
 def labels_for(model: Model, design: Design, source: Any = None) -> dict[str, Any]:

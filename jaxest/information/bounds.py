@@ -26,7 +26,7 @@ from jaxest.information.findings import first_fault, rank_finding, simulator_fin
 from jaxest.information.sums import free_jacobian, room_of
 from jaxest.models import Array, Design, Layout, Model, Params
 from jaxest.models.arrays import namespace
-from jaxest.models.mistakes import explained
+from jaxest.models.mistakes import explained, with_short_errors
 from jaxest.tables import Matrix
 
 # A gradient counts as square to a flat direction if their cosine is below this.
@@ -95,6 +95,7 @@ def bound_for(
     return Bound(assessment, len(values), rank_finding(assessment).message)
 
 
+@with_short_errors
 def crb(
     model: Model,
     params: Params,
@@ -120,7 +121,7 @@ def crb(
         ModelError: If the bound does not exist, naming the condition that failed. Inside `jit`,
             `vmap` or `grad` the result is NaN instead.
     """
-    layout, values, design = read_point(model, params, n, design, settings, known)
+    model, layout, values, design = read_point(model, params, n, design, settings, known)
     names, jacobian = (
         (layout.names, free_jacobian(layout)) if of is None else _slopes(of, layout, values)
     )

@@ -15,6 +15,7 @@ from jaxest.information.findings import (
     simulator_finding,
 )
 from jaxest.models import Model, Params
+from jaxest.models.mistakes import with_short_errors
 from jaxest.tables import Summary, Table
 
 _KINK = (
@@ -64,6 +65,7 @@ class Check:
         return self.summary()._repr_html_()
 
 
+@with_short_errors
 def check(
     model: Model,
     params: Params,
@@ -78,7 +80,7 @@ def check(
     """Test the likelihood against its own data at `params`. The arguments are those of `je.crb`."""
     if is_tracing():
         raise ModelError("je.check answers in words, so call it outside jit, vmap and grad.")
-    layout, values, design = read_point(model, params, n, design, settings, known)
+    model, layout, values, design = read_point(model, params, n, design, settings, known)
     assessment = assess(model, layout, values, design, draws=draws, seed=seed)
     findings, exact = findings_of(assessment), assessment.expected.exact
     if exact and model.simulate is not None and not assessment.evidence.faulty:

@@ -13,9 +13,11 @@ from jaxest.information.averages import mean_and_error
 from jaxest.information.findings import first_fault
 from jaxest.models import Array, Design, Layout, Model, Params, Sample
 from jaxest.models.arrays import namespace
+from jaxest.models.mistakes import with_short_errors
 from jaxest.tables import Matrix
 
 
+@with_short_errors
 def expected_information(
     model: Model,
     params: Params,
@@ -44,7 +46,7 @@ def expected_information(
     """
     if form not in (None, "score", "hessian"):
         raise ModelError(f'form must be "score" or "hessian", not {form!r}.')
-    layout, values, design = read_point(model, params, n, design, settings)
+    model, layout, values, design = read_point(model, params, n, design, settings)
     assessment = assess(model, layout, values, design, draws=draws, seed=seed)
     failed = assessment.expected.inaccurate | assessment.expected.unnormalised
     if not is_tracing():

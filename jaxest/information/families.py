@@ -25,6 +25,7 @@ from jaxest.information.drawing import draw_dataset
 from jaxest.information.findings import first_fault
 from jaxest.information.sampling import read_seed
 from jaxest.models import Array, Design, Model, Params, Sample, layout_of, overlay
+from jaxest.models.mistakes import with_short_errors
 from jaxest.tables import Summary
 
 # Points in the table: at least this many, and this many for each parameter.
@@ -113,6 +114,7 @@ class ExponentialFamily:
         return self.summary()._repr_html_()
 
 
+@with_short_errors
 def exponential_family(
     model: Model,
     params: Params,
@@ -126,7 +128,7 @@ def exponential_family(
     """Whether the model is an exponential family around `params`; arguments as in `je.crb`."""
     if is_tracing():
         raise ModelError("call je.exponential_family outside jit, vmap and grad.")
-    layout, values, design = read_point(model, params, n, design, settings, known)
+    model, layout, values, design = read_point(model, params, n, design, settings, known)
     assessment = assess(model, layout, values, design, seed=seed)
     identified = int(assessment.evidence.flat.kept.sum())
     if assessment.evidence.moving.any():
@@ -183,7 +185,7 @@ def _points(assessment: Assessment, n: int, spread: float, seed: int) -> np.ndar
     normal = np.random.default_rng(read_seed(seed)).standard_normal((count, k))
     steps = spread * normal @ np.linalg.solve(slopes.T, root).T / np.sqrt(k)
     steps[0] = 0.0
-    bounded = layout.edge_signs.any(axis=1)
+    bounded = layout.bounded
     return entries(centre + np.where(bounded, _FARTHEST * np.tanh(steps / _FARTHEST), steps))
 
 

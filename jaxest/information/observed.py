@@ -10,6 +10,7 @@ from jax import lax
 from jaxest.engine.compiling import compiled, is_tracing, kept
 from jaxest.engine.intake import take_one
 from jaxest.engine.likelihood import derivatives, total
+from jaxest.engine.staleness import up_to_date
 from jaxest.errors import require_float64
 from jaxest.models import Array, Layout, Model, Params, Sample, layout_of, read_values
 from jaxest.tables import Matrix
@@ -46,6 +47,7 @@ def _evaluate(
     order: int, model: Model, params: Params, data: Any, weights: Any, missing: str
 ) -> tuple[Layout, Array]:
     require_float64()
+    model = up_to_date(model, draws=False)
     intake = take_one(model, data, weights=weights, missing=missing)
     layout = layout_of(model, labels=intake.labels)
     values, _ = read_values(

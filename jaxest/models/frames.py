@@ -245,7 +245,10 @@ def _not_a_number(cell: Any, title: str, row: str) -> str:
     if _parses(text):
         remedy = "Convert it, for example with pandas.to_numeric."
     elif _parses(text.replace(".", "").replace(",", ".")):
-        remedy = 'If the comma is a decimal mark, read the file with decimal=",".'
+        remedy = (
+            'If the comma is a decimal mark, read the file with decimal=","; '
+            'if it parts thousands, with thousands=",".'
+        )
     else:
         remedy = "Code categories as numbers (pandas.get_dummies), and missing values as NaN."
     return f"{title} holds text, not numbers: {text!r:.60} in {row}. {remedy}"

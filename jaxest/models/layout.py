@@ -88,6 +88,11 @@ class Layout:
         return _constant([block.period for block in self.blocks for _ in block.low], float)
 
     @cached_property
+    def bounded(self) -> np.ndarray:
+        """bool[k]: the coordinates that are logarithms or logits."""
+        return np.asarray(self.edge_signs.any(axis=1))
+
+    @cached_property
     def edge_signs(self) -> np.ndarray:
         """bool[k, 2]: whether a coordinate's -inf and +inf approach a finite edge of the range."""
         edges = [edge for stretch in self._all_stretches for edge in stretch.transform.edges]

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxest.engine.batches import Batched
 from jaxest.engine.plans import require_memory
+from jaxest.engine.staleness import up_to_date
 from jaxest.errors import ModelError, require_float64
 from jaxest.estimators.host import OnHost, call_each
 from jaxest.estimators.protocol import call_on
@@ -22,7 +23,6 @@ from jaxest.models import (
 )
 from jaxest.models.mistakes import with_short_errors
 from jaxest.studies.cells import Setup, make_setup, read_count, read_truth
-from jaxest.studies.staleness import up_to_date
 from jaxest.studies.trials import Trials, numbers
 
 
@@ -106,8 +106,7 @@ def _prepare(
 ) -> tuple[Trials, Setup]:
     require_float64()
     layout, design = layout_of(model), make_design(n, design, settings)
-    drawing = [model.simulate] if model.simulate else [model.loglik, model.support]
-    model = up_to_date(model, [*drawing, params, function, *design.settings.values()])
+    model = up_to_date(model, [params, function, *design.settings.values()])
     trials = Trials(model, layout, prior=params if callable(params) else None)
     values = read_truth(model, params, "params", labels_for(model, design, None))
     return trials, trials.checked(make_setup(0, values, design, seed))

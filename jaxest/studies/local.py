@@ -70,7 +70,7 @@ def compilations(experiment: Experiment, jobs: Sequence[Job]) -> list[Callable[[
 
 def side_by_side(calls: Sequence[Callable[[], Any]]) -> list[Any]:
     """The results of calls that mostly compile. XLA does so on one core, without the GIL."""
-    hardware, device = default_hardware(), jax.config.jax_default_device
+    hardware, device = default_hardware(), jax.default_device.value
     if len(calls) < 2 or hardware.memory is not None:
         return [call() for call in calls]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxest.engine.fingerprints import Fingerprint
 from jaxest.errors import DataError
 from jaxest.studies.cells import Cell
-from jaxest.studies.fingerprints import Fingerprint
 from jaxest.studies.outcomes import Protocol, Yardstick
 from jaxest.tables import Matrix
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxest.engine.staleness import up_to_date
 from jaxest.errors import ModelError
 from jaxest.estimators.host import OnHost
 from jaxest.estimators.maximum_likelihood import MLE
@@ -20,7 +21,6 @@ from jaxest.models import Model, layout_of
 from jaxest.studies.cells import Setup, make_designs, make_setup, plain, read_truth
 from jaxest.studies.experiment import Experiment
 from jaxest.studies.outcomes import Protocol
-from jaxest.studies.staleness import up_to_date
 from jaxest.studies.trials import Trials
 
 
@@ -66,10 +66,9 @@ def make_plan(
     if not chosen and not statistics:
         raise ModelError("there is nothing to study. Give estimators or statistics.")
     targets = read_targets(targets)
-    own = model.loglik, model.simulate, model.support, model.start, data_from, truth
     knobs = (value for one in designs for value in one.settings.values())
     others = *chosen.values(), *targets.values(), *statistics.values()
-    model = up_to_date(model, [*own, *knobs, *others])
+    model = up_to_date(model, [data_from, truth, *knobs, *others])
     labels = labels_for(model, designs[0], data_from)
     task = make_task(model, layout_of(model, known, labels), targets, level)
     truths = _read_truths(model, truth, labels)

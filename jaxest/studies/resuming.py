@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxest.engine.fingerprints import Fingerprint, fingerprint
 from jaxest.errors import ModelError
 from jaxest.estimators.readings import USABLE
 from jaxest.studies.cells import Cell
-from jaxest.studies.fingerprints import Fingerprint, fingerprint
 from jaxest.studies.manifests import Manifest
 from jaxest.studies.planning import Plan
 from jaxest.studies.records import Block, Key

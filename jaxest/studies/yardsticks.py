@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxest.engine.compiling import compiled, kept
+from jaxest.engine.fingerprints import fingerprint
 from jaxest.errors import DataError, ModelError
 from jaxest.estimators.task import Task, kept_if_hashable
 from jaxest.information.bounds import Bound, bound_for
@@ -15,7 +16,6 @@ from jaxest.information.dependence import BLOCK_ROWS, dependence_of
 from jaxest.models import Design, Layout, Model
 from jaxest.studies.cells import Setup
 from jaxest.studies.experiment import Experiment
-from jaxest.studies.fingerprints import fingerprint
 from jaxest.studies.outcomes import Yardstick
 from jaxest.tables import Matrix
 

@@ -11,6 +11,8 @@ import jaxest as je
 from tests.estimators.textbook import BERNOULLI, UNIFORM
 from tests.studies.models import NORMAL, assert_near, row
 
+pytestmark = pytest.mark.slow
+
 Y = np.array([0.3, 1.9, -0.8, 2.4, 1.1, 0.2, 3.5, 0.9])
 TAILS = [0.025, 0.975]
 SCALE_FREE = je.PosteriorMean(lambda p: -jnp.log(p["var"]))

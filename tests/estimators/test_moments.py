@@ -13,6 +13,8 @@ import jaxest as je
 from tests.estimators.textbook import BERNOULLI, GAMMA, POISSON, UNIFORM
 from tests.studies.models import assert_near, row
 
+pytestmark = pytest.mark.slow
+
 RAIN = np.random.default_rng(0).gamma(2.0, 1.5, 200)
 COUNTS = np.random.default_rng(0).poisson(3.0, 200)
 

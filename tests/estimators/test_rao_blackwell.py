@@ -11,6 +11,8 @@ import jaxest as je
 from tests.estimators.textbook import GAMMA, POISSON
 from tests.studies.models import assert_near, row
 
+pytestmark = pytest.mark.slow
+
 COUNTS = np.array([2, 0, 1, 3, 0])
 ZERO = {"zero": lambda p: jnp.exp(-p["rate"])}
 

@@ -88,3 +88,15 @@ def test_a_dataset_beyond_memory_is_refused_before_it_is_made():
     vast = Batched(lambda x: (x * jax.numpy.ones(10**13)).sum())
     with pytest.raises(je.ModelError, match=r"one dataset needs.*limit here is"):
         vast(np.ones(2))
+
+
+def test_a_change_to_what_the_likelihood_reads_is_seen():
+    shift, scales = 0.0, np.ones(1)
+    model = je.Model(lambda p, y: -(((y - p["mu"] - shift) / scales[0]) ** 2) / 2, {"mu": 0.0})
+    y = np.arange(4.0)
+    assert je.fit(model, y).params["mu"] == pytest.approx(1.5)
+    shift, scales[0] = 1.0, 2.0
+    fit = je.fit(model, y)
+    assert_allclose([fit.params["mu"], fit.se["mu"]], [0.5, 1.0])
+    scales[0] = 4.0
+    assert_allclose(je.observed_information(model, fit.params, y), [[0.25]])

@@ -11,6 +11,8 @@ from jaxest.engine.intake import padding
 from tests.inference import zoo
 from tests.inference.zoo import COUNTS, POISSON
 
+pytestmark = pytest.mark.slow
+
 MODEL = je.Model(
     lambda p, obs: stats.norm.logpdf(obs["y"], p["mu"], p["sigma"]),
     {"mu": 0.0, "sigma": je.positive(1.0)},

@@ -11,6 +11,8 @@ import jaxest as je
 from tests.inference import zoo
 from tests.inference.zoo import CUTOFF, EXCESS, NORMAL
 
+pytestmark = pytest.mark.slow
+
 RATE = je.Model(
     lambda p, y: stats.poisson.logpmf(y, p["rate"]),
     {"rate": je.positive(1.0)},

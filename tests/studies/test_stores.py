@@ -16,9 +16,9 @@ import polars as pl
 import pytest
 
 import jaxest as je
+from jaxest.engine.fingerprints import fingerprint
 from jaxest.studies import blockfiles
 from jaxest.studies.experiment import Experiment
-from jaxest.studies.fingerprints import fingerprint
 from tests.studies.models import CLOSED_FORMS, NORMAL, TRUTH, by_n
 from tests.studies.slow_study import run_slowly
 

@@ -32,7 +32,7 @@ class Call:
     def partial(self, entry: int) -> Any:
         """The jaxpr of the results' derivatives with respect to one entry of the inputs."""
         if entry not in self._partials:
-            groups = self.split(np.arange(sum(array.size for array in self.inputs)) == entry)
+            groups = self.split([i == entry for i in range(sum(a.size for a in self.inputs))])
             which = next(i for i, group in enumerate(groups) if np.any(group))
             tangent = np.reshape(groups[which], self.inputs[which].shape).astype(float)
 

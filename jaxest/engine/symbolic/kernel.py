@@ -173,7 +173,7 @@ class SymbolicKernel:
         )
         order = [j for variable in variables for j in self._calculus.coordinates(variable)]
         if order != list(range(self._size)):
-            gather = np.eye(self._size)[order]
+            gather = jnp.asarray(np.eye(self._size)[order])
             gradient, hessian = gradient @ gather, gather.T @ hessian @ gather
         return totals[()], gradient, hessian
 

@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend.core import JaxprEqn
 
 from jaxest.engine.guards import NONLINEAR
-from jaxest.engine.jaxprs import bind, grouped, open_jaxpr, walk
+from jaxest.engine.jaxprs import bind, grouped, open_jaxpr, outlines, walk
 from jaxest.engine.repairs import Bounded
 from jaxest.engine.rewrite import repaired, replacement_for
 from jaxest.engine.symbolic import shapes
@@ -72,7 +72,7 @@ class Lowering:
         return nodes_of(entries, aval.shape)
 
     def _equation(self, equation: JaxprEqn, operands: list[Nodes]) -> Sequence[Nodes]:
-        avals = [variable.aval for variable in (*equation.invars, *equation.outvars)]
+        avals = outlines([*equation.invars, *equation.outvars])
         too_large = len(self.graph) > _LARGEST_GRAPH or any(a.size > LARGEST_ARRAY for a in avals)
         if too_large or not all(isinstance(a.dtype, np.dtype) and a.size for a in avals):
             raise Unsupported
@@ -91,8 +91,8 @@ class Lowering:
             return [each(self.graph.select, operands[0], operands[2], operands[1])]
         if name in _ELEMENTWISE:
             return [each(partial(self._elementwise, equation), *operands)]
-        if moves and (results := self._combined(equation, operands)):
-            return results
+        if moves and (combined := self._combined(equation, operands)):
+            return combined
         inputs = tuple(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in avals[: len(operands)])
         function = jax.jit(repaired(lambda *arrays: bind(equation, arrays)))
         call = self._calls.setdefault(_identity(equation, inputs), Call(function, inputs))
@@ -132,7 +132,11 @@ class Lowering:
         return self.apply(lax.eq, node, other, dtype=np.dtype(bool))
 
     def _elementwise(self, equation: JaxprEqn, *nodes: Node) -> Node:
-        graph, name, dtype = self.graph, equation.primitive.name, equation.outvars[0].aval.dtype
+        graph, name, dtype = (
+            self.graph,
+            equation.primitive.name,
+            outlines(equation.outvars)[0].dtype,
+        )
         a, b = nodes[0], nodes[-1]
         if name in _FOLDED and all(node.kind == "constant" for node in nodes):
             with np.errstate(all="ignore"):
@@ -206,7 +210,7 @@ class Lowering:
     def _combined(self, equation: JaxprEqn, operands: list[Nodes]) -> list[Nodes] | None:
         """Sums, products of matrices, look-ups and branches, spelt out."""
         graph, parameters, first = self.graph, equation.params, operands[0]
-        result: Any = equation.outvars[0].aval
+        result = outlines(equation.outvars)[0]
         if result.dtype != FLOAT:
             return None
         match equation.primitive.name:
@@ -216,7 +220,7 @@ class Lowering:
                 return [shapes.reduce(graph.add, first, parameters["axes"])]
             case "reduce_max":
                 return [shapes.reduce(partial(self.apply, jnp.maximum), first, parameters["axes"])]
-            case "dot_general" if all(atom.aval.dtype == FLOAT for atom in equation.invars):
+            case "dot_general" if all(a.dtype == FLOAT for a in outlines(equation.invars)):
                 return [shapes.dot(graph, first, operands[1], parameters["dimension_numbers"])]
             case "dynamic_slice" if parameters["slice_sizes"] == (1,):
                 return [each(partial(self._look_up, first), operands[1]).reshape(1)]
@@ -241,7 +245,7 @@ class Lowering:
 def _is_plain_gather(equation: JaxprEqn) -> bool:
     """Whether it is `vector[indices]`."""
     batched = equation.params["dimension_numbers"].operand_batching_dims
-    indices: Any = equation.invars[1].aval
+    indices = outlines(equation.invars)[1]
     return equation.params["slice_sizes"] == (1,) and indices.shape[-1] == 1 and not batched
 
 

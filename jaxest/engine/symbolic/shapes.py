@@ -28,7 +28,8 @@ def _broadcast(a: Nodes, shape: Any, broadcast_dimensions: Any, **_: Any) -> Nod
 
 
 def _slice(a: Nodes, start_indices: Any, limit_indices: Any, strides: Any) -> Nodes:
-    return a[*map(slice, start_indices, limit_indices, strides or [1] * a.ndim), ...]
+    slices: Any = map(slice, start_indices, limit_indices, strides or [1] * a.ndim)
+    return a[*slices, ...]
 
 
 # By primitive name; each takes the operands and the equation's parameters.
@@ -54,7 +55,7 @@ def reduce(combine: Callable[[Node, Node], Node], a: Nodes, axes: Sequence[int])
     a = np.moveaxis(a, axes, range(-len(axes), 0))
     shape = a.shape[: a.ndim - len(axes)]
     return nodes_of(
-        [pairwise(combine, a[*index, ...].ravel()) for index in np.ndindex(shape)], shape
+        [pairwise(combine, list(a[*index, ...].flat)) for index in np.ndindex(shape)], shape
     )
 
 

@@ -1,4 +1,4 @@
-"""Digests of users' code, which tell a store whether it is still the same study.
+"""Digests of users' code, which tell whether compiled code or a stored study is still its own.
 
 Code is followed through what it closes over and the globals that it names, down to installed
 libraries. Comments, docstrings and the names of local variables do not count.
@@ -201,6 +201,7 @@ def _is_installed(filename: str) -> bool:
     return filename.startswith((*_LIBRARIES, "<frozen")) or "site-packages" in filename
 
 
+@kept
 def _installed_at(module: str) -> float | None:
     """When a library was installed. It may be the user's own, and change without a new version."""
     filename = getattr(sys.modules.get(module), "__file__", None) or ""
