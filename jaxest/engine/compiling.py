@@ -13,7 +13,10 @@ from jax.extend.core import get_opaque_trace_state
 Result = TypeVar("Result")
 
 # XLA stops at 256 bits unless told. Where a processor has 512, they halve the time of exp and log.
-OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# JAX 0.10 gets arctan wrong at that width.
+OPTIONS: dict[str, Any] = (
+    {"xla_cpu_prefer_vector_width": 512} if jax.__version_info__ >= (0, 12) else {}
+)
 # Compiled code is kept for this many models, or forms of one, for each kind of job.
 _KEPT = 64
 

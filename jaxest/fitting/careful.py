@@ -5,6 +5,7 @@ and one that is not a parabola is searched by its values and held in the next cl
 saddles and plateaus and onto kinks and cliffs. The rounds end when one changes nothing.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -27,10 +28,16 @@ _FIRST_CLIMB = 40
 _ROUNDS_BEFORE_SEARCH = 3
 # A relative pivot below this is rounding: the coordinate depends on the ones before it.
 _DEPENDENT = 1e-14
+# Rounding a flat direction gives it this share of its axis's curvature, which a probe may confirm.
+_ROUNDED_DIRECTION = 1e-25
 # A logarithm or logit with less curvature than this is by its edge, and moves no other coordinate.
 _NEAR_EDGE = 1e-6
 # A squared distance from the maximum, in standard errors, that is as good as none.
 _STATIONARY = 1e-10
+# Directions that still gain this much after being held for so many rounds are let go.
+_CREEPING, _ROUNDS_HELD = 1e-6, 4
+# A climb that gains nothing, and multiplies the rounding noise by this, is taken back.
+_STRAYED = 10.0
 
 
 class _Round(NamedTuple):
@@ -108,7 +115,7 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
     level = surface.level(point.u)
     stationary = slopes**2 < jnp.maximum(_STATIONARY, least_gain(level)) * curvatures
     stuck = (point.value - start.value < least_gain(level)) & ~held & (state.rounds > 0)
-    doubtful = stuck & ~stationary
+    doubtful = (stuck & ~stationary) | (curvatures < _ROUNDED_DIRECTION * diagonal)
     survey = Survey(
         point.u,
         level,
@@ -134,7 +141,18 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
     # A coordinate that proves irregular must be taken out of the others' directions again.
     refined = unheld | (state.refined & same)
     frame = jnp.where(refined, directions, jnp.eye(len(held)))
-    return _Round(survey._replace(shapes=shapes), frame, refined, steps, state.rounds + 1, settled)
+    # On a slope any line looks rough, and holding it would only zigzag up a smooth valley.
+    creeping = (state.rounds % _ROUNDS_HELD == _ROUNDS_HELD - 1) & (gain > _CREEPING)
+    shapes = jnp.where(creeping, Shape.REGULAR, shapes)
+    after = _Round(survey._replace(shapes=shapes), frame, refined, steps, state.rounds + 1, settled)
+
+    # Along a level valley the slope is all rounding, and can carry the climb absurdly far.
+    strayed = state.refined & (level.noise > _STRAYED * start.noise)
+    strayed &= point.value - start.value < least_gain(level)
+    valley = before.curvatures < WELL_CONDITIONED * before.diagonal
+    shapes = jnp.where(jnp.append(valley, False), Shape.FLAT, before.shapes)
+    back = state._replace(survey=before._replace(shapes=shapes), rounds=state.rounds + 1)
+    return jax.tree.map(partial(jnp.where, strayed), back, after)
 
 
 def _examine(

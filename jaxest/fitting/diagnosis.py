@@ -22,7 +22,7 @@ _DRAGGED = 1e-2
 # Row scores of identified models measured above 1e-12 by this test, and of others below 1e-15.
 _LOW_RANK = 1e-13
 # An entry that moves by less than this share of its natural scale is not involved in a direction.
-_INVOLVED_IN_RIDGE = 1e-6
+_INVOLVED_IN_RIDGE = 1e-8
 _INVOLVED = 1e-4
 # A density has collapsed onto data when the next float is this many squared standard errors off.
 _COLLAPSED = 1e-6

@@ -105,7 +105,7 @@ def scan(surface: Surface, u: Array, level: Level, direction: Array, centre: Arr
     moved = (gain > least) | (centre & closed.all())
 
     # How the drop grows up to where it is well above rounding tells the top's shape.
-    onset = _first(~(drops < 1e4 * least))
+    onset = _first(~(drops < 1e4 * least + _SAFETY * noise))
     before = _at(drops, jnp.maximum(onset - 1, 0))
     ratios = jnp.where((onset <= end) & (before > 0), _at(drops, onset) / before, jnp.inf)
     rough = jnp.any((ratios < _SLOPE_RATIO) & (onset < blur) & (onset < len(RUNGS)))

@@ -13,7 +13,7 @@ from jax.scipy.special import gammaln
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxest as je
-from tests.fitting.zoo import GAMMA, LOGIT, logit_data, quiet_fit, stack
+from tests.fitting.zoo import GAMMA, LOGIT, ROWS, logit_data, quiet_fit, stack
 
 LAPLACE = je.Model(
     lambda p, y: stats.laplace.logpdf(y, p["loc"], p["scale"]),
@@ -91,6 +91,21 @@ def test_a_bad_dataset_changes_no_other():
     others = [0, 1, 2, 4, 5, 7, 8]
     assert_array_equal(after.params["beta"][others], before.params["beta"][others])
     assert_array_equal(after.se["beta"][others], before.se["beta"][others])
+
+
+@pytest.mark.parametrize(
+    ("combination", "lost"),
+    [([1, -1, 0], [0, 1, 3]), ([0, 0, 2.54], [2, 3]), ([32, 0.1, 1.8], [0, 1, 2, 3])],
+    ids=["dummies", "inches", "all three"],
+)
+def test_rounding_never_hides_a_redundant_covariate(combination, lost):
+    rng, size = np.random.default_rng(0), (500, ROWS)
+    scales = 10.0 ** rng.integers(-3, 4, (size[0], 1))
+    x = np.stack([np.ones(size), rng.random(size) < 0.5, scales * rng.normal(size=size)], axis=-1)
+    x = np.concatenate([x, x @ np.c_[combination]], axis=-1)
+    fits = je.fit_many(LOGIT, {"x": x, "y": (rng.random(size) < 0.5).astype(float)})
+    assert set(fits.status) == {"not_identified"}
+    assert (np.isnan(fits.se["beta"]) == np.isin(range(4), lost)).all()
 
 
 def test_a_saturated_table_converges():
