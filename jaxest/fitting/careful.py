@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxest.fitting.diagnosis import Survey, diagnose
+from jaxest.fitting.diagnosis import COMPENSATED, Survey, diagnose
 from jaxest.fitting.lines import Scan, Shape, is_quadratic, least_gain, scan
 from jaxest.fitting.newton import Point, climb
 from jaxest.fitting.problem import NEWTON_STEPS, TOLERANCE, Outcome, Problem, Setup, Stage
@@ -103,14 +103,18 @@ def _round(surface: Surface, state: _Round, origin: Array, limit: Array | int) -
     steps += state.steps
     diagonal = jnp.where(state.refined, before.diagonal, jnp.diagonal(point.information))
     factors = conjugate(point.information, _DEPENDENT, held)
-    alone = held & bounded & (jnp.abs(diagonal) < _NEAR_EDGE)
+    information = jnp.where(jnp.isfinite(point.information), point.information, 0.0)
+
+    def curvatures_along(directions: Array) -> Array:
+        # Not the pivots: a held direction's was taken before later coordinates were projected out.
+        return jnp.sum(directions * (information @ directions), axis=0)
+
+    ridge = jnp.abs(curvatures_along(factors.directions)) < COMPENSATED * diagonal
+    alone = held & bounded & (jnp.abs(diagonal) < _NEAR_EDGE) & ~ridge
     factors = factors._replace(directions=jnp.where(alone, jnp.eye(len(held)), factors.directions))
-    directions = state.frame @ factors.directions
+    directions, curvatures = state.frame @ factors.directions, curvatures_along(factors.directions)
     score = jnp.where(jnp.isfinite(point.score), point.score, 0.0)
     slopes = jnp.where(jnp.isfinite(point.score), score @ factors.directions, jnp.nan)
-    # A held direction's pivot was taken before the later coordinates were projected out.
-    information = jnp.where(jnp.isfinite(point.information), point.information, 0.0)
-    curvatures = jnp.sum(factors.directions * (information @ factors.directions), axis=0)
 
     level = surface.level(point.u)
     stationary = slopes**2 < jnp.maximum(_STATIONARY, least_gain(level)) * curvatures

@@ -17,7 +17,7 @@ from jaxest.numerics.linalg import conjugate
 
 # A direction with less than this share of its own coordinate's curvature is one along which other
 # coordinates make up for it.
-_COMPENSATED = 1e-4
+COMPENSATED = 1e-4
 _DRAGGED = 1e-2
 # Row scores of identified models measured above 1e-12 by this test, and of others below 1e-15.
 _LOW_RANK = 1e-13
@@ -59,7 +59,7 @@ class Survey(NamedTuple):
 def diagnose(surface: Surface, outcome: Outcome, survey: Survey, unsettled: Array) -> Outcome:
     """The estimates, covariance and verdict. `unsettled` is why the rounds did not settle."""
     setup, problem, layout = surface.setup, surface.problem, surface.setup.layout
-    compensated = (survey.diagonal > 0) & (survey.curvatures < _COMPENSATED * survey.diagonal)
+    compensated = (survey.diagonal > 0) & (survey.curvatures < COMPENSATED * survey.diagonal)
     causes = _causes(surface, survey, outcome.origin, compensated)
     unbounded = jnp.any(causes == Cause.UNBOUNDED)
     unsettled = jnp.where(unbounded, 0, unsettled)

@@ -200,6 +200,19 @@ def test_median_regression_matches_linear_programming():
 
 
 @pytest.mark.slow
+def test_two_variances_that_only_add_are_not_identified():
+    model = je.Model(
+        lambda p, y: stats.norm.logpdf(y, p["mu"], jnp.sqrt(p["a"] + p["b"])),
+        {"mu": 0.0, "a": je.positive(1.0), "b": je.positive(2.0)},
+    )
+    y = np.random.default_rng(0).normal(size=(50, 40)) * np.logspace(-6, 3, 50)[:, None]
+    fits = je.fit_many(model, y)
+    assert set(fits.status) == {"not_identified"}
+    assert_allclose(fits.params["a"] + fits.params["b"], y.var(axis=1), rtol=1e-7)
+    assert np.isnan([fits.se["a"], fits.se["b"]]).all()
+
+
+@pytest.mark.slow
 def test_a_curved_ridge_is_not_identified():
     y = np.random.default_rng(0).normal(6.0, 2.0, 40)
     model = je.Model(
