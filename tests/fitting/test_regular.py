@@ -49,6 +49,7 @@ def test_the_outer_product_matches_statsmodels_scores():
     assert_allclose(je.fit(LOGIT, DATA, cov="opg").cov, np.linalg.inv(scores.T @ scores), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_expected_information_matches_the_closed_form():
     model = je.Model(GAMMA.loglik, GAMMA.params, support=je.Reals(0.0))
     fit = je.fit(model, AMOUNTS, cov="expected")

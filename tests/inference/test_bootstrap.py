@@ -64,6 +64,7 @@ def test_parametric_bca_is_nearly_exact_for_a_scale():
     assert_allclose(tails, [0.05, 0.95], atol=0.012)
 
 
+@pytest.mark.slow
 def test_parametric_draws_keep_the_covariates_and_labels():
     fit = je.fit(POISSON, COUNTS)
     table = je.bootstrap(fit, 1000, kind="parametric").to_frame()
@@ -91,6 +92,7 @@ def test_failed_resamples_are_counted_and_shown():
     assert f"Failed: {result.failed}" in result.summary()
 
 
+@pytest.mark.slow
 def test_refits_leave_the_edge_that_the_fit_is_on():
     fit = quietly(je.fit, EXCESS, zoo.with_mean_square(0.9))
     with pytest.warns(je.FitWarning, match="not consistent"):
@@ -99,6 +101,7 @@ def test_refits_leave_the_edge_that_the_fit_is_on():
     assert abs(np.mean(result.draws["tau"] > 0) - share) < 4 * np.sqrt(0.25 / 2000)
 
 
+@pytest.mark.slow
 def test_resampling_rows_warns_at_the_edge_of_the_data_and_not_at_a_kink():
     def loglik(p, y):
         return jnp.where(y > p["least"], p["least"] - y, -jnp.inf)

@@ -60,6 +60,7 @@ def test_an_estimate_on_the_edge_gives_no_error_even_where_the_slope_vanishes():
     assert "edge" in found.message
 
 
+@pytest.mark.slow
 def test_a_lost_parameter_spoils_only_what_depends_on_it():
     y = np.where(COUNTS["x"]["<b>"] == 1, 0, COUNTS["y"])
     fit = quietly(je.fit, POISSON, COUNTS | {"y": y})

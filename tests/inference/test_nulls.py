@@ -28,6 +28,7 @@ def test_a_value_that_has_no_effect_under_the_null_gives_no_p_value():
     assert (regular.rejects(2 * regular.pvalue), regular.rejects(regular.pvalue / 2)) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_test_that_fails_does_not_count_against_its_power():
     def rejects(y):
         spoiled = jnp.where(y[0] > 5, jnp.nan, y)

@@ -123,6 +123,7 @@ def test_weights_fixed_values_and_dropped_rows_are_kept():
 
 
 @pytest.mark.parametrize("square", [0.9, 1.2], ids=["estimate on the edge", "estimate inside"])
+@pytest.mark.slow
 def test_an_end_on_the_edge_is_reported_as_such(square):
     fit = quietly(je.fit, EXCESS, zoo.with_mean_square(square))
     best = max(square, 1.0)
@@ -140,6 +141,7 @@ def test_an_end_on_the_edge_is_reported_as_such(square):
     assert_allclose(share.interval, [0, high / (1 + high)], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_group_with_no_events_gives_an_open_end():
     y = np.where(COUNTS["x"]["<b>"] == 1, 0, COUNTS["y"])
     found = je.profile(quietly(je.fit, POISSON, COUNTS | {"y": y}), "beta[2]")
@@ -150,6 +152,7 @@ def test_a_group_with_no_events_gives_an_open_end():
     assert "levels off" in found.message
 
 
+@pytest.mark.slow
 def test_a_cliff_ends_the_interval():
     model = je.Model(lambda p, y: stats.uniform.logpdf(y, 0, p["top"]), {"top": je.positive(9.0)})
     found = je.profile(quietly(je.fit, model, np.abs(Y)), "top")
@@ -171,6 +174,7 @@ def test_a_better_maximum_is_handed_back():
     assert_allclose(found.better.params["mu"], best, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_profile_can_be_traced():
     found = jax.jit(lambda y: je.profile(je.fit(NORMAL, y), "mu").interval)(Y)
     assert_allclose(found, zoo.mean_interval(Y), rtol=1e-8)

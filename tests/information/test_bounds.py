@@ -53,6 +53,7 @@ def test_n_rows_carry_n_times_the_information_of_one():
     np.testing.assert_allclose(many, 10**7 * one.values, rtol=1e-13)
 
 
+@pytest.mark.slow
 def test_the_monte_carlo_error_is_the_spread_between_seeds():
     bounds = [je.crb(zoo.CAUCHY, {"mu": 0.0}, n=1, draws=20_000, seed=s) for s in range(200)]
     z = np.array([(bound.values - 2) / bound.mcse for bound in bounds])

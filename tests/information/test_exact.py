@@ -66,6 +66,7 @@ def test_closed_forms_at_any_location_and_scale(model, values, exact):
     assert check.kinked == (model is LAPLACE)
 
 
+@pytest.mark.slow
 def test_a_fixed_design_row_by_row():
     at, design = {"beta": zoo.BETA}, {"x": zoo.X}
     exact = np.linalg.inv(zoo.logit_information(zoo.X, zoo.BETA))
@@ -74,6 +75,7 @@ def test_a_fixed_design_row_by_row():
     assert_exact(je.expected_information(COUNTS, {"beta": [3.0, 2.5]}, design=design), exact)
 
 
+@pytest.mark.slow
 def test_a_second_peak_far_away_is_found():
     def loglik(p, y):
         return jnp.logaddexp(stats.norm.logpdf(y), stats.norm.logpdf(y, p["mu"])) - jnp.log(2)
@@ -82,6 +84,7 @@ def test_a_second_peak_far_away_is_found():
     assert_exact(je.crb(model, {"mu": 1e4}, n=1), np.array([[2.0]]))
 
 
+@pytest.mark.slow
 def test_accuracy_that_is_not_reached_is_said():
     # The log-probabilities are differences of numbers near 2e11, and too noisy.
     with pytest.raises(je.ModelError, match="did not reach an accuracy"):

@@ -31,6 +31,7 @@ CURVED = je.Model(
         (zoo.UNIFORM, {"theta": 1.0}, None, None, False, "support moves"),
     ],
 )
+@pytest.mark.slow
 def test_dimension_and_kind(model, params, design, dimension, full, words):
     for seed in range(3):
         family = je.exponential_family(model, params, n=25, design=design, seed=seed)

@@ -22,6 +22,7 @@ def assert_close(mean, error, exact):
     np.testing.assert_array_less(error, 0.02 * np.abs(exact).max())
 
 
+@pytest.mark.slow
 def test_discrete_draws_are_weighted_rather_than_moved():
     def information(rate, seed):
         options = {"n": 1, "form": "score", "draws": 50_000, "seed": seed}
@@ -30,6 +31,7 @@ def test_discrete_draws_are_weighted_rather_than_moved():
     assert_close(*mean_over_seeds(lambda seed: jax.grad(information)(2.0, seed)), -0.25)
 
 
+@pytest.mark.slow
 def test_the_gradient_in_a_design_with_discrete_data():
     model = je.Model(
         lambda p, obs: obs["y"] * p["b"] * obs["x"] - jnp.exp(p["b"] * obs["x"]),
@@ -49,6 +51,7 @@ def test_the_gradient_in_a_design_with_discrete_data():
     assert_close(*mean_over_seeds(lambda seed: jax.grad(information)(x, seed)), exact)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_bound_in_the_design_and_the_parameters():
     def curve(rate, t):
         return jnp.exp(-rate * t)
@@ -69,6 +72,7 @@ def test_the_gradient_of_a_bound_in_the_design_and_the_parameters():
     assert_close(*mean_over_seeds(lambda seed: 1e6 * jax.grad(bound)(x, seed)), exact)
 
 
+@pytest.mark.slow
 def test_an_exact_gradient_follows_a_support_that_the_design_moves():
     model = je.Model(
         lambda p, obs: p["b"] * obs["y"] - jnp.log(jnp.expm1(p["b"] * obs["end"]) / p["b"]),
@@ -86,6 +90,7 @@ def test_an_exact_gradient_follows_a_support_that_the_design_moves():
     np.testing.assert_allclose(jax.jit(jax.grad(bound))(x), jax.grad(exact)(x), rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_traced_bound_that_does_not_exist_is_nan():
     def bound(x):
         return je.crb(zoo.LOGIT, {"beta": zoo.BETA}, design={"x": x}, draws=1000).values

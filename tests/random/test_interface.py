@@ -138,6 +138,7 @@ def test_gradients_are_unbiased(draw, at, exact):
     assert abs(slopes.mean() - exact) < 4.5 * slopes.std() / np.sqrt(slopes.size)
 
 
+@pytest.mark.slow
 def test_stopped_draws_allow_any_derivative():
     def total(x):
         draws = [

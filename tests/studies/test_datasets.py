@@ -66,6 +66,7 @@ def test_a_new_seed_truth_or_count_compiles_nothing():
     assert not made
 
 
+@pytest.mark.slow
 def test_a_variable_that_has_changed_is_read_again():
     def simulate(key, p, design):
         return shift + 0 * je.random.normal(key, (design.n,))

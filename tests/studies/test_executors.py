@@ -53,6 +53,7 @@ def assert_traced_once_by_each_worker(folder):
     assert str(os.getpid()) not in workers
 
 
+@pytest.mark.slow
 def test_a_process_pool(tmp_path):
     given, dying = arguments(tmp_path / "traces"), dying_once(tmp_path / "died")
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
