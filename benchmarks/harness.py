@@ -61,7 +61,7 @@ def take(data, index):
 
 def read(fits):
     """Everything that a user would read from a fit, so that no work is left undone."""
-    return jax.device_get((fits.params, fits.se)), np.asarray(fits.status == "converged")
+    return jax.device_get((fits.params, fits.se)), fits.converged
 
 
 def fit_many(workload, data):

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.sharding import make_single_device_sharding
 
 from jaxest.engine.compiling import OPTIONS, is_tracing
-from jaxest.engine.plans import Plan, footprint_of, make_plan, require_memory
+from jaxest.engine.plans import Hardware, Plan, footprint_of, make_plan, require_memory
 
 # A dataset cannot be worked on without a few copies of its largest array.
 _LEAST_COPIES = 3
@@ -56,7 +56,7 @@ class Batched:
         if is_tracing():
             return lax.map(lambda one: self._function(one, *shared), items, batch_size=plan.chunk)
 
-        ready, on_host = {}, len(set(plan.hardware.workers)) == 1 and plan.hardware.memory is None
+        ready, on_host = {}, len(set(plan.hardware.workers)) == 1 and not plan.hardware.wide
         for device in dict.fromkeys(plan.hardware.workers):
             key = (signature, plan.chunk, plan.block, device)
             # For one call of the program, handing the arrays over is quicker than placing them.
@@ -64,7 +64,8 @@ class Batched:
             if key not in self._programs:
                 self._programs[key] = self._compile(plan, item, copy, device)
             ready[device] = self._programs[key], copy
-        results = jax.tree.map(lambda s: np.empty((count, *s.shape), s.dtype), shapes)
+        empty = partial(np.empty, order="F" if plan.hardware.wide else "C")
+        results = jax.tree.map(lambda s: empty((count, *s.shape), s.dtype), shapes)
         _run(plan, ready, items, results, count, progress)
         return results
 
@@ -72,7 +73,8 @@ class Batched:
         array = partial(jax.ShapeDtypeStruct, sharding=make_single_device_sharding(device))
         leading = (plan.block // plan.chunk, plan.chunk)
         block = jax.tree.map(lambda a: array((*leading, *a.shape), a.dtype), item)
-        run = jax.jit(partial(_run_block, self._function), compiler_options=OPTIONS)
+        runner = _run_wide if plan.hardware.wide else _run_block
+        run = jax.jit(partial(runner, self._function), compiler_options=OPTIONS)
         return run.lower(array((), np.int32), block, shared).compile()
 
 
@@ -105,6 +107,19 @@ def _run_block(function: Callable[..., Any], chunks: Array, block: Any, shared: 
     return lax.fori_loop(np.int32(0), chunks, step, empty)
 
 
+def _run_wide(*arguments: Any) -> Any:
+    """The same, transposed. Reading a column across rows would take the host longer than a fit."""
+    return jax.tree.map(jnp.transpose, _run_block(*arguments))
+
+
+def _fetched(array: Array, hardware: Hardware) -> np.ndarray:
+    """A block's results on the host, [chunks, chunk, ...]."""
+    if not hardware.wide:
+        return np.asarray(array)
+    # A device writes to pinned memory several times faster than to any other.
+    return np.asarray(jax.device_put(array, array.sharding.with_memory_kind("pinned_host"))).T
+
+
 def _run(
     plan: Plan,
     ready: dict[Any, Any],
@@ -114,7 +129,7 @@ def _run(
     progress: Callable[[int], Any] | None,
 ) -> None:
     """Fill `results` block by block. XLA releases the interpreter, so threads use every core."""
-    if plan.hardware.memory is None:
+    if not plan.hardware.wide:
         items = jax.tree.map(np.asarray, items)
     idle: SimpleQueue[Any] = SimpleQueue()
     for device in plan.hardware.workers:
@@ -128,7 +143,8 @@ def _run(
             block = jax.tree.map(lambda a: _block_of(a, rows, plan, device), items)
             done = program(np.int32(-(-size // plan.chunk)), block, shared)
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(done), strict=True):
-                whole[rows] = np.asarray(part).reshape(plan.block, *whole.shape[1:])[:size]
+                found = _fetched(part, plan.hardware)
+                whole[rows] = found.reshape(plan.block, *whole.shape[1:])[:size]
         finally:
             idle.put(device)
         if progress:
@@ -152,16 +168,21 @@ def _threads(count: int, process: int) -> ThreadPoolExecutor:
 def _block_of(array: Any, rows: slice, plan: Plan, device: Any) -> Any:
     """The block that starts with these items, [chunks, chunk, ...]. Real items fill it up."""
     shape = (plan.block // plan.chunk, plan.chunk, *array.shape[1:])
+    if isinstance(array, jax.Array):
+        return jax.device_put(_cut(array, rows.start, shape[:2]), device)
     block = array[rows.start : rows.start + plan.block]
-    if isinstance(block, jax.Array):
-        filled = jnp.take(block, np.arange(plan.block), axis=0, mode="clip")
-        return jax.device_put(filled.reshape(shape), device)
     if len(block) < plan.block:
         # Only the last chunk that runs needs filling; the memory after it is never touched.
         size, part = len(block), block
         block = _aligned_zeros(plan.block * part[0].size, array.dtype).reshape(-1, *part.shape[1:])
         block[:size], block[size : size + plan.chunk] = part, part[-1]
     return block.reshape(shape)
+
+
+@partial(jax.jit, static_argnums=2)
+def _cut(array: Array, start: int, shape: tuple[int, int]) -> Array:
+    places = start + jnp.arange(shape[0] * shape[1]).reshape(shape)
+    return jnp.take(array, places, axis=0, mode="clip")
 
 
 def _aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:

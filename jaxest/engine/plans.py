@@ -29,9 +29,14 @@ _UNEVEN_BLOCK = 8
 # An upper estimate of how many arrays as large as the largest are alive at once.
 _ARRAYS_ALIVE = 24
 _SURELY_FITS = 2**30
-_DEVICE_CHUNK_LIMIT = 2**18
-# Device chunks come in powers of this, so that few batch sizes compile anything new.
+_DEVICE_CHUNK_LIMIT = 2**17
+# Device chunks grow by this factor, so that few batch sizes compile anything new.
 _DEVICE_CHUNK_RATIO = 4
+# A chunk whose arrays are smaller than this takes a device no less time.
+_DEVICE_ARRAY_BYTES = 2**21
+_DEVICE_LEAST_CHUNK = 1024
+# While one thread waits for a loop's condition or copies results, the others keep the device busy.
+_DEVICE_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -57,12 +62,17 @@ class Hardware:
 
     Attributes:
         workers: A device for each thread that feeds one.
-        memory: Bytes that each device may fill with one wide chunk, as a GPU likes it. None asks
-            for small chunks that stay in a CPU's cache.
+        memory: Bytes that each device may fill with wide chunks, as a GPU likes it. None asks for
+            small chunks that stay in a CPU's cache.
     """
 
     workers: tuple[Any, ...]
     memory: int | None = None
+
+    @property
+    def wide(self) -> bool:
+        """Whether chunks are as wide as memory allows."""
+        return self.memory is not None
 
 
 @dataclass(frozen=True)
@@ -102,7 +112,8 @@ def default_hardware() -> Hardware:
     else:
         devices = [named]
     if devices[0].platform != "cpu":
-        return Hardware(tuple(devices), devices[0].memory_stats()["bytes_limit"] // 2)
+        memory = devices[0].memory_stats()["bytes_limit"] // 2
+        return Hardware(tuple(devices) * _DEVICE_THREADS, memory)
     return Hardware(tuple(devices) if len(devices) > 1 else (devices[0],) * _cores())
 
 
@@ -142,17 +153,21 @@ def make_plan(footprint: Footprint, count: int, uneven: bool = False) -> Plan:
     hardware, chunk = _chosen.get()
     hardware = hardware or default_hardware()
     if hardware.memory is not None:
-        each = footprint.widest * _ARRAYS_ALIVE + footprint.carried
-        share = _DEVICE_CHUNK_RATIO
-        while share * len(hardware.workers) < count:
-            share *= _DEVICE_CHUNK_RATIO
-        chunk = chunk or min(share, _power_of_two(hardware.memory // each), _DEVICE_CHUNK_LIMIT)
+        chunk = chunk or _device_chunk(footprint, count, hardware.workers, hardware.memory)
         return Plan(chunk, chunk, hardware)
     if uneven:
         return Plan(1, min(_UNEVEN_BLOCK, max(_CPU_BLOCK_BYTES // footprint.carried, 1)), hardware)
     chunk = chunk or _cpu_chunk(footprint)
     items = min(_CPU_BLOCK_BYTES // max(footprint.carried, footprint.widest), _CPU_BLOCK_LIMIT)
     return Plan(chunk, chunk * max(items // chunk, 1), hardware)
+
+
+def _device_chunk(footprint: Footprint, count: int, workers: tuple[Any, ...], memory: int) -> int:
+    each = (footprint.widest * _ARRAYS_ALIVE + footprint.carried) * workers.count(workers[0])
+    share = min(_power_of_two(_DEVICE_ARRAY_BYTES // footprint.widest), _DEVICE_LEAST_CHUNK)
+    while share * len(workers) < count:
+        share *= _DEVICE_CHUNK_RATIO
+    return min(share, _power_of_two(memory // each), _DEVICE_CHUNK_LIMIT)
 
 
 def _cpu_chunk(footprint: Footprint) -> int:

@@ -216,7 +216,7 @@ class Fit:
 
     def _as_dict(self, entries: Array) -> Params:
         # A copy, so that changing what is handed out cannot change the fit.
-        entries = entries.copy() if isinstance(entries, np.ndarray) else entries
+        entries = entries.copy(order="K") if isinstance(entries, np.ndarray) else entries
         return {name: array[()] for name, array in self.layout.unflatten(entries).items()}
 
 

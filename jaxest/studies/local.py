@@ -40,7 +40,7 @@ def run_locally(
     experiment: Experiment, jobs: Sequence[Job]
 ) -> Generator[tuple[Setup, Block], None, None]:
     """The jobs' replicates, in blocks of about a second."""
-    on_device = default_hardware().memory is not None and not experiment.uses_host
+    on_device = default_hardware().wide and not experiment.uses_host
     first = _FIRST_BLOCK_ON_HOST if experiment.uses_host else _FIRST_BLOCK
     for setup, start, stop in jobs:
         while start < stop:
@@ -58,7 +58,7 @@ def run_locally(
 
 def compilations(experiment: Experiment, jobs: Sequence[Job]) -> list[Callable[[], Any]]:
     """Calls that compile what the jobs need and run nothing, one for each new sample size."""
-    if default_hardware().memory is not None:
+    if default_hardware().wide:
         return []
     new = {job.setup.cell.n: job.setup for job in jobs if job.setup.cell.n not in experiment.pace}
     return [
@@ -71,7 +71,7 @@ def compilations(experiment: Experiment, jobs: Sequence[Job]) -> list[Callable[[
 def side_by_side(calls: Sequence[Callable[[], Any]]) -> list[Any]:
     """The results of calls that mostly compile. XLA does so on one core, without the GIL."""
     hardware, device = default_hardware(), jax.default_device.value
-    if len(calls) < 2 or hardware.memory is not None:
+    if len(calls) < 2 or hardware.wide:
         return [call() for call in calls]
 
     def run(context: contextvars.Context, call: Callable[[], Any]) -> Any:
