@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.sharding import make_single_device_sharding
 
 from jaxest.engine.compiling import OPTIONS, is_tracing
-from jaxest.engine.plans import Hardware, Plan, footprint_of, make_plan, require_memory
+from jaxest.engine.plans import Plan, footprint_of, make_plan, require_memory
 
 # A dataset cannot be worked on without a few copies of its largest array.
 _LEAST_COPIES = 3
@@ -29,9 +29,16 @@ class Batched:
     are plain arrays, so pass a random key as its data, or better as an index to fold into one.
     """
 
-    def __init__(self, function: Callable[..., Any], *, uneven: bool = False) -> None:
-        """`uneven` says that items take very different times, so none should wait for another."""
-        self._function, self._uneven = jax.jit(function), uneven
+    def __init__(
+        self, function: Callable[..., Any], *, uneven: bool = False, by_column: bool = False
+    ) -> None:
+        """
+        Args:
+            uneven: Items take very different times, so none should wait for another.
+            by_column: Results will be read one entry at a time, across the items. A GPU then lays
+                them out that way, which spares the host a pass over all of them for each entry.
+        """
+        self._function, self._uneven, self._by_column = jax.jit(function), uneven, by_column
         self._measured: dict[Any, Any] = {}
         self._programs: dict[Any, Any] = {}
 
@@ -52,19 +59,19 @@ class Batched:
             require_memory(footprint.widest * _LEAST_COPIES, "one dataset", "Use fewer rows.")
             self._measured[signature] = footprint, traced.out_info
         footprint, shapes = self._measured[signature]
-        plan = make_plan(footprint, count, self._uneven)
+        plan = make_plan(footprint, count, self._uneven, self._by_column)
         if is_tracing():
             return lax.map(lambda one: self._function(one, *shared), items, batch_size=plan.chunk)
 
         ready, on_host = {}, len(set(plan.hardware.workers)) == 1 and not plan.hardware.wide
         for device in dict.fromkeys(plan.hardware.workers):
-            key = (signature, plan.chunk, plan.block, device)
+            key = (signature, plan.chunk, plan.block, plan.transposed, device)
             # For one call of the program, handing the arrays over is quicker than placing them.
             copy = shared if count <= plan.chunk and on_host else jax.device_put(shared, device)
             if key not in self._programs:
                 self._programs[key] = self._compile(plan, item, copy, device)
             ready[device] = self._programs[key], copy
-        empty = partial(np.empty, order="F" if plan.hardware.wide else "C")
+        empty = partial(np.empty, order="F" if plan.transposed else "C")
         results = jax.tree.map(lambda s: empty((count, *s.shape), s.dtype), shapes)
         _run(plan, ready, items, results, count, progress)
         return results
@@ -73,7 +80,7 @@ class Batched:
         array = partial(jax.ShapeDtypeStruct, sharding=make_single_device_sharding(device))
         leading = (plan.block // plan.chunk, plan.chunk)
         block = jax.tree.map(lambda a: array((*leading, *a.shape), a.dtype), item)
-        runner = _run_wide if plan.hardware.wide else _run_block
+        runner = _run_transposed if plan.transposed else _run_block
         run = jax.jit(partial(runner, self._function), compiler_options=OPTIONS)
         return run.lower(array((), np.int32), block, shared).compile()
 
@@ -107,17 +114,16 @@ def _run_block(function: Callable[..., Any], chunks: Array, block: Any, shared: 
     return lax.fori_loop(np.int32(0), chunks, step, empty)
 
 
-def _run_wide(*arguments: Any) -> Any:
-    """The same, transposed. Reading a column across rows would take the host longer than a fit."""
+def _run_transposed(*arguments: Any) -> Any:
     return jax.tree.map(jnp.transpose, _run_block(*arguments))
 
 
-def _fetched(array: Array, hardware: Hardware) -> np.ndarray:
+def _fetched(array: Array, plan: Plan) -> np.ndarray:
     """A block's results on the host, [chunks, chunk, ...]."""
-    if not hardware.wide:
-        return np.asarray(array)
-    # A device writes to pinned memory several times faster than to any other.
-    return np.asarray(jax.device_put(array, array.sharding.with_memory_kind("pinned_host"))).T
+    if plan.hardware.wide:
+        # A GPU writes straight into pinned memory, and into any other only through a buffer.
+        array = jax.device_put(array, array.sharding.with_memory_kind("pinned_host"))
+    return np.asarray(array).T if plan.transposed else np.asarray(array)
 
 
 def _run(
@@ -143,8 +149,7 @@ def _run(
             block = jax.tree.map(lambda a: _block_of(a, rows, plan, device), items)
             done = program(np.int32(-(-size // plan.chunk)), block, shared)
             for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(done), strict=True):
-                found = _fetched(part, plan.hardware)
-                whole[rows] = found.reshape(plan.block, *whole.shape[1:])[:size]
+                whole[rows] = _fetched(part, plan).reshape(plan.block, *whole.shape[1:])[:size]
         finally:
             idle.put(device)
         if progress:

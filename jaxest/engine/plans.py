@@ -77,11 +77,16 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Plan:
-    """Items are `vmap`ped a chunk at a time; one compiled call loops over a block of chunks."""
+    """Items are `vmap`ped a chunk at a time; one compiled call loops over a block of chunks.
+
+    Attributes:
+        transposed: Whether results are laid out in memory with the items changing fastest.
+    """
 
     chunk: int
     block: int
     hardware: Hardware
+    transposed: bool = False
 
     def blocks(self, count: int) -> list[slice]:
         """Stretches of at most one block, which give every worker a like share."""
@@ -148,13 +153,15 @@ def _bytes(array: Any) -> int:
     return math.prod(array.shape) * array.dtype.itemsize
 
 
-def make_plan(footprint: Footprint, count: int, uneven: bool = False) -> Plan:
+def make_plan(
+    footprint: Footprint, count: int, uneven: bool = False, by_column: bool = False
+) -> Plan:
     """A plan for `count` items. On a CPU it does not depend on the count, so nothing recompiles."""
     hardware, chunk = _chosen.get()
     hardware = hardware or default_hardware()
     if hardware.memory is not None:
         chunk = chunk or _device_chunk(footprint, count, hardware.workers, hardware.memory)
-        return Plan(chunk, chunk, hardware)
+        return Plan(chunk, chunk, hardware, by_column)
     if uneven:
         return Plan(1, min(_UNEVEN_BLOCK, max(_CPU_BLOCK_BYTES // footprint.carried, 1)), hardware)
     chunk = chunk or _cpu_chunk(footprint)

@@ -110,7 +110,7 @@ class BatchFitter:
             return fitter.later(stage, packed, make_problem(item, *shared))
 
         self._fitter, self._make_problem = fitter, make_problem
-        self._quick = Batched(quick)
+        self._quick = Batched(quick, by_column=True)
         self._later = {
             stage: Batched(partial(later, stage), uneven=True) for stage in _LATER_PASSES
         }

@@ -36,6 +36,18 @@ def test_any_plan_gives_scipys_estimates(plan):
         assert_allclose(je.fit_many(GAMMA, AMOUNTS).params["shape"], SHAPES, rtol=1e-8)
 
 
+@pytest.mark.parametrize("by_column", [False, True])
+@pytest.mark.parametrize("place", [np.asarray, jax.device_put])
+def test_a_gpus_plan_returns_every_item_in_its_place(place, by_column):
+    items = np.random.default_rng(0).normal(size=(203, 2, 3))
+    products = Batched(lambda x, a: (a * x, x.sum() > 0), by_column=by_column)
+    with using(Hardware((CPU,) * 4, memory=2**17)):
+        doubled, positive = products(place(items), 2.0)
+    np.testing.assert_array_equal(doubled, 2 * items)
+    np.testing.assert_array_equal(positive, items.sum(axis=(1, 2)) > 0)
+    assert doubled.flags.f_contiguous == by_column
+
+
 def test_several_devices_share_the_work():
     program = """
 import jax, numpy as np
