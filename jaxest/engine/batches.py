@@ -27,17 +27,16 @@ class Batched:
 
     Keep the object: it holds the compiled code, which serves any number of items. Items and results
     are plain arrays, so pass a random key as its data, or better as an index to fold into one.
+
+    Args:
+        uneven: Items take very different times, so none should wait for another.
+        by_column: Results will be read one entry at a time, across the items. A GPU then lays them
+            out that way, which spares the host a pass over all of them for each entry.
     """
 
     def __init__(
         self, function: Callable[..., Any], *, uneven: bool = False, by_column: bool = False
     ) -> None:
-        """
-        Args:
-            uneven: Items take very different times, so none should wait for another.
-            by_column: Results will be read one entry at a time, across the items. A GPU then lays
-                them out that way, which spares the host a pass over all of them for each entry.
-        """
         self._function, self._uneven, self._by_column = jax.jit(function), uneven, by_column
         self._measured: dict[Any, Any] = {}
         self._programs: dict[Any, Any] = {}
