@@ -18,6 +18,11 @@ import scipy.optimize
 import scipy.special
 import scipy.stats
 from jax.scipy import stats
+lazy from iminuit import Minuit
+lazy from matplotlib.backends.backend_agg import FigureCanvasAgg
+lazy from matplotlib.figure import Figure
+lazy from statsmodels.discrete.discrete_model import Poisson
+lazy from statsmodels.tools.numdiff import approx_fprime
 
 import jaxest as je
 
@@ -68,8 +73,6 @@ class Inputs:
         self.folder = Path(self._folder.name)
 
     def glm(self, y=None, rows=slice(None), columns=slice(None)):
-        from statsmodels.discrete.discrete_model import Poisson
-
         y = self.counts[0] if y is None else y
         return Poisson(y[rows], self.x[rows, columns], check_rank=False)
 
@@ -91,8 +94,6 @@ class Inputs:
 
     @cached_property
     def minuit(self):
-        from iminuit import Minuit
-
         y = self.counts[0]
         return Minuit(lambda b: 2 * (np.exp(self.x @ b).sum() - y @ self.x @ b), BETA).migrad()
 
@@ -107,8 +108,6 @@ def _ratio(p):
 
 
 def _delta_by_hand(given):
-    from statsmodels.tools.numdiff import approx_fprime
-
     slopes = approx_fprime(given.peer_fit.params, lambda b: b[1] / b[2], centered=True)
     return np.sqrt(slopes @ given.peer_fit.cov_params() @ slopes)
 
@@ -221,9 +220,6 @@ def _estimate(name, given):
 
 
 def _drawn(draw):
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
     figure = Figure()
     draw(ax=figure.subplots())
     FigureCanvasAgg(figure).draw()

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.harness import compilations, race, seconds
 from benchmarks.report import Table, Target
+lazy from benchmarks.catalogue import CALLS, Inputs
 
 _ROWS = (150, 20_000)
 # Calls that take microseconds need more tries to find their best time.
@@ -35,8 +36,6 @@ def _row(name, call, peer, peer_call, inputs, repeats):
 
 def functions(options):
     """Every public function"""
-    from benchmarks.catalogue import CALLS, Inputs
-
     rows = []
     for n in _ROWS:
         inputs = [Inputs(options.scaled(n), seed) for seed in (0, 1)]

@@ -127,7 +127,7 @@ def _fits(options, sizes, deadline):
         "Beside jaxest on the CPU; gaps are in standard errors.",
         "Beside the baseline on the device.",
     )
-    speed, cpu, baseline = map(Table, captions, map(list, zip(*measured, strict=True)))
+    speed, cpu, baseline = map(Table, captions, map(list, zip(*measured, strict=True)), strict=True)
     yield from (speed, cpu, baseline)
     ratio = geometric_mean(speed.column("Over baseline"))
     yield Target("Warm `fit_many` over the baseline: geometric mean", ratio, least=2)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+lazy import psutil
 
 import jaxest as je
 from benchmarks.untuned import UNTUNED
@@ -89,8 +90,6 @@ def race(contenders, repeats):
 
 def peak_memory(call):
     """The result of the call, and the most bytes that this process held during it."""
-    import psutil
-
     process = psutil.Process()
     peak = process.memory_info().rss
     # Polled, since the system's own peak cannot be reset and includes that of compiling.

@@ -4,6 +4,7 @@ from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
+lazy from iminuit import Minuit
 
 import jaxest as je
 from benchmarks.harness import draw, race, take
@@ -69,8 +70,6 @@ def _minos(minuit):
 
 def profiles(options):
     """Profile intervals"""
-    from iminuit import Minuit
-
     rng = np.random.default_rng(0)
     x = sample_covariates(rng, (_ROWS,), _COEFFICIENTS)
     life = np.exp(x @ np.linspace(0.5, -0.3, _COEFFICIENTS)) * rng.weibull(1.5, _ROWS)

@@ -6,6 +6,8 @@ from functools import partial
 
 import numpy as np
 from scipy.special import gammaln
+lazy from iminuit import Minuit
+lazy from statsmodels.discrete.discrete_model import Logit, NegativeBinomial
 
 # Minuit may evaluate on a limit, so positive parameters stop just short of zero.
 _LIMITS = {"positive": (1e-8, None), "unit": (1e-8, 1 - 1e-8)}
@@ -20,8 +22,6 @@ class Peer:
 
 
 def _minuit(loglik, workload, data):
-    from iminuit import Minuit
-
     start = workload.start
     minuit = Minuit(lambda *p: -loglik(data, *p), *start.values(), name=tuple(start))
     minuit.errordef = Minuit.LIKELIHOOD
@@ -53,15 +53,11 @@ def _mixture(y, weight, mean1, mean2, sd1, sd2):
 
 
 def _logit(workload, data):
-    from statsmodels.discrete.discrete_model import Logit
-
     fit = Logit(data["y"], data["x"], check_rank=False).fit(disp=False)
     return fit.params, fit.bse
 
 
 def _negative_binomial(workload, data):
-    from statsmodels.discrete.discrete_model import NegativeBinomial
-
     fit = NegativeBinomial(data["y"], data["x"], check_rank=False).fit(disp=False)
     # statsmodels estimates 1 / size.
     alpha, alpha_se = fit.params[-1], fit.bse[-1]

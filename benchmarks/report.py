@@ -74,14 +74,13 @@ def machine():
     if listing.exists():
         names = [line for line in listing.read_text().splitlines() if line.startswith("model name")]
         processor = names[0].partition(":")[2].strip() if names else processor
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     versions = [
         f"{name} {found.version}"
         for name in _PACKAGES
         for found in list(metadata.distributions(name=name))[:1]
     ]
     return (
-        f"{processor}, {cores} cores; JAX on {jax.device_count()} x "
+        f"{processor}, {os.process_cpu_count()} cores; JAX on {jax.device_count()} x "
         f"{jax.devices()[0].device_kind}; float64; Python {platform.python_version()}, "
         f"{', '.join(versions)}."
     )

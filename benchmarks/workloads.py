@@ -180,7 +180,7 @@ def _logit():
 
 
 def _negative_binomial():
-    # Not `stats.nbinom`: on JAX 0.12 that goes through `betaln`, which slows the baselines tenfold.
+    # Not `stats.nbinom`: that goes through `betaln`, which slows the baselines tenfold.
     def loglik(p, obs):
         y, size, mean = obs["y"], p["size"], jnp.exp(obs["x"] @ p["beta"])
         ways = gammaln(y + size) - gammaln(size) - gammaln(y + 1)

@@ -27,20 +27,18 @@ def test_importing_loads_no_library_but_jax_and_numpy():
 
 
 def test_the_changelog_starts_with_this_version():
-    changelog = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
+    changelog = (ROOT / "CHANGELOG.md").read_text()
     assert re.findall(r"^## (\d\S*)", changelog, re.MULTILINE)[0] == je.__version__
 
 
 def test_ci_runs_the_readmes_test_command():
-    readme, script = (
-        (ROOT / name).read_text(encoding="utf-8") for name in ("README.md", ".ci/run")
-    )
+    readme, script = ((ROOT / name).read_text() for name in ("README.md", ".ci/run"))
     (command,) = re.findall(r"^```sh\n(.*pytest.*)$", readme, re.MULTILINE)
     assert command in [line.strip() for line in script.splitlines()]
 
 
 def test_the_reference_has_every_public_name():
-    pages = "".join(p.read_text(encoding="utf-8") for p in (ROOT / "docs/reference").glob("*.md"))
+    pages = "".join(p.read_text() for p in (ROOT / "docs/reference").glob("*.md"))
     assert set(re.findall(r"^::: jaxest\.(\w+)$", pages, re.MULTILINE)) == set(je.__all__)
 
 

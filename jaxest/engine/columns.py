@@ -28,7 +28,7 @@ MOST_KEPT = 256
 # Beyond this, floats skip whole numbers.
 LARGEST_WHOLE = 2.0**53
 
-Extra = Sequence[Callable[[Data], Any]]
+type Extra = Sequence[Callable[[Data], Any]]
 
 
 @dataclass(frozen=True)

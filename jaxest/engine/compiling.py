@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,8 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.extend.core import get_opaque_trace_state
 
-Result = TypeVar("Result")
-
 # XLA stops at 256 bits unless told. Where a processor has 512, they halve the time of exp and log.
-# JAX 0.10 gets arctan wrong at that width.
-OPTIONS: dict[str, Any] = (
-    {"xla_cpu_prefer_vector_width": 512} if jax.__version_info__ >= (0, 12) else {}
-)
+OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 # Compiled code is kept for this many models, or forms of one, for each kind of job.
 _KEPT = 64
 
@@ -30,13 +25,15 @@ def is_tracing() -> bool:
     return bool(get_opaque_trace_state() != _UNTRACED)
 
 
-def compiled(function: Callable[..., Result]) -> Callable[..., Result]:
+def compiled[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """`jax.jit` with our compiler options, which JAX accepts only at the outermost level."""
     outermost, nested = jax.jit(function, compiler_options=OPTIONS), jax.jit(function)
     return lambda *arguments: (nested if is_tracing() else outermost)(*arguments)
 
 
-def rarely(needed: Array, function: Callable[..., Result], value: Result, *rest: Any) -> Result:
+def rarely[Result](
+    needed: Array, function: Callable[..., Result], value: Result, *rest: Any
+) -> Result:
     """`function(value, *rest)` if needed, else `value`.
 
     Under `vmap`, `lax.cond` would run the function always; this runs it only for the items that
@@ -68,6 +65,6 @@ def once(value: Array) -> Array:
     """The same floats, computed once.
 
     XLA would rather repeat a long formula in every loop that uses its result, and compiling those
-    copies takes seconds. Newer versions stop at a barrier; all stop at a division.
+    copies takes seconds.
     """
-    return lax.optimization_barrier(value / lax.optimization_barrier(jnp.ones(())))
+    return lax.optimization_barrier(value)

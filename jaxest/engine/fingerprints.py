@@ -14,7 +14,7 @@ import sysconfig
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -149,14 +149,22 @@ def _function_parts(function: FunctionType) -> Iterator[tuple[Any, bool]]:
     defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     yield from ((value, _is_changeable(value)) for value in defaults)
     names, read, rebound = _names_in(code)
-    captured |= {
-        n: function.__globals__[n] for n in names if n in read and n in function.__globals__
-    }
+    known = function.__globals__
+    captured |= {n: imported(known[n]) for n in names if n in read and n in known}
     for name, value in captured.items():
         yield value, name in rebound or _is_changeable(value)
         if isinstance(value, ModuleType) and not _is_library(value.__name__):
-            used = (vars(value)[n] for n in names if n in vars(value))
+            used = (imported(vars(value)[n]) for n in names if n in vars(value))
             yield from ((part, _is_changeable(part)) for part in used)
+
+
+def imported(value: Any) -> Any:
+    """What a global stands for, even if it comes from a `lazy import` that is still to run."""
+    try:
+        return value.resolve() if isinstance(value, LazyImportType) else value
+    except ImportError:
+        # An optional library, in a branch that is not taken.
+        return None
 
 
 def _is_changeable(value: Any) -> bool:

@@ -5,18 +5,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 # Applies one equation to its operands and returns its results.
-Operation = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
+type Operation = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
 
 # Calls that only group equations, and the parameter that holds the group.
 _GROUPS = {"jit": "jaxpr", "remat2": "jaxpr", "closed_call": "call_jaxpr"}
-
-
-def open_jaxpr(jaxpr: Any) -> Any:
-    """The equations and variables of a jaxpr, whether or not it carries its constants."""
-    return jaxpr.jaxpr if isinstance(jaxpr, ClosedJaxpr) else jaxpr
 
 
 def outlines(atoms: Sequence[Any]) -> list[Any]:
@@ -32,7 +27,7 @@ def grouped(equation: JaxprEqn) -> Any | None:
 
 def equations(jaxpr: Any) -> Iterator[JaxprEqn]:
     """Every equation, those inside calls, branches and loops included."""
-    for equation in open_jaxpr(jaxpr).eqns:
+    for equation in jaxpr.eqns:
         yield equation
         for inner in jaxprs_in_params(equation.params):
             yield from equations(inner)
@@ -52,21 +47,19 @@ def walk(
     constant: Callable[[Any, Any], Any] = lambda value, _: value,
 ) -> list[Any]:
     """Evaluate a jaxpr by `operation`, reading constants by `constant(value, abstract value)`."""
-    body = open_jaxpr(jaxpr)
-    constants = jaxpr.consts if isinstance(jaxpr, ClosedJaxpr) else ()
     values = {
         variable: constant(value, variable.aval)
-        for variable, value in zip(body.constvars, constants, strict=True)
+        for variable, value in zip(jaxpr.constvars, jaxpr.consts, strict=True)
     }
-    values.update(zip(body.invars, arguments, strict=True))
+    values.update(zip(jaxpr.invars, arguments, strict=True))
 
     def read(atom: Any) -> Any:
         return constant(atom.val, atom.aval) if isinstance(atom, Literal) else values[atom]
 
-    for equation in body.eqns:
+    for equation in jaxpr.eqns:
         results = operation(equation, [read(atom) for atom in equation.invars])
         values.update(zip(equation.outvars, results, strict=True))
-    return [read(atom) for atom in body.outvars]
+    return [read(atom) for atom in jaxpr.outvars]
 
 
 def interpreted(

@@ -15,11 +15,11 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn, jaxprs_in_params
 
-from jaxest.engine.jaxprs import bind, equations, grouped, is_inexact, open_jaxpr, walk
+from jaxest.engine.jaxprs import bind, equations, grouped, is_inexact, walk
 from jaxest.engine.symbolic.shapes import REARRANGING
 
 # A value under (), and its derivatives under (i,) and (i, j) for i <= j. Those left out are zero.
-Jet = dict[tuple[int, ...], Any]
+type Jet = dict[tuple[int, ...], Any]
 
 # Past these, compiling each pair of coordinates costs more than it saves.
 _MOST_COORDINATES = 6
@@ -45,7 +45,7 @@ def _is_merged(jaxpr: Any) -> bool:
         inner = [step for body in bodies for step in equations(body)]
         return _UNMERGED.isdisjoint(step.primitive.name for step in (equation, *inner))
 
-    return all(map(holds, open_jaxpr(jaxpr).eqns))
+    return all(map(holds, jaxpr.eqns))
 
 
 def derivatives(jaxpr: Any, x: Array) -> tuple[Array, Array, Array]:
@@ -117,7 +117,7 @@ def _scan(equation: JaxprEqn, operands: list[Jet]) -> list[Jet]:
     """One loop that carries every derivative."""
     body, options = equation.params["jaxpr"], equation.params
 
-    # Counted by shape, since the parameters that say so differ between JAX versions.
+    # Counted by shape, since the parameters that say so are not public.
     def unstacked(outer: Sequence[Any], inner: Sequence[Any]) -> int:
         return sum(a.aval.ndim == b.ndim for a, b in zip(outer, inner, strict=True))
 
@@ -127,13 +127,13 @@ def _scan(equation: JaxprEqn, operands: list[Jet]) -> list[Jet]:
 
     def step(state: list[Jet], items: list[Jet]) -> tuple[list[Jet], list[Jet]]:
         results = _through(body, [*constants, *state, *items])
-        return list(map(_filled, results[:carried], state)), results[carried:]
+        return list(map(_filled, results[:carried], state, strict=True)), results[carried:]
 
     # The state gains derivatives from step to step, until it has all that it ever will.
     items = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), series)
     state, size = operands[whole - carried : whole], -1
     while size != (size := sum(map(len, state))):
-        state = list(map(_filled, state, jax.eval_shape(step, state, items)[0]))
+        state = list(map(_filled, state, jax.eval_shape(step, state, items)[0], strict=True))
     state, stacked = lax.scan(step, state, series, options["length"], options["reverse"])
     return [*state, *stacked]
 

@@ -88,5 +88,5 @@ def kernel_for(model: Model, layout: Layout, structure: Any, row: tuple[Any, ...
     u, values = (jax.ShapeDtypeStruct((len(n),), float) for n in (layout.free_names, layout.names))
     try:
         return SymbolicKernel(row_loglik, u, values, row)
-    except (Unsupported, RecursionError):
+    except Unsupported, RecursionError:
         return GeneralKernel(model, layout)

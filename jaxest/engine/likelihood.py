@@ -9,7 +9,6 @@ from jax import Array
 from jax.extend.core import jaxprs_in_params
 
 from jaxest.engine.guards import guarded
-from jaxest.engine.jaxprs import open_jaxpr
 from jaxest.engine.rewrite import repaired
 from jaxest.engine.stretches import Stretches
 from jaxest.models.arrays import Data, Params
@@ -81,21 +80,17 @@ def derivatives(function: Callable[[Array], Array], x: Array) -> tuple[Array, Ar
         gradient, value = jax.vmap(along, (0, None), (0, None))(basis, x)
         return value, gradient
 
-    if loops and "while" not in loops and len(x) > _FORWARD_LIMIT_IN_LOOPS:
-        # Reverse mode goes last, because inside a loop JAX 0.10 drops custom rules after it.
-        row = jax.value_and_grad(along, argnums=1, has_aux=True)
-        (gradient, value), hessian = jax.vmap(row, (0, None), ((0, None), 0))(basis, x)
-    else:
-        first = forward if loops or len(x) <= _FORWARD_LIMIT else jax.value_and_grad(function)
-        second = jax.vmap(lambda direction: jax.jvp(first, (x,), (direction,)), out_axes=(None, 0))
-        (value, gradient), (_, hessian) = second(basis)
+    limit = _FORWARD_LIMIT_IN_LOOPS if loops else _FORWARD_LIMIT
+    first = forward if "while" in loops or len(x) <= limit else jax.value_and_grad(function)
+    second = jax.vmap(lambda direction: jax.jvp(first, (x,), (direction,)), out_axes=(None, 0))
+    (value, gradient), (_, hessian) = second(basis)
     return value, gradient, (hessian + hessian.T) / 2
 
 
 def _loops(jaxpr: Any) -> set[str]:
     """The kinds of loop that a derivative has to pass through."""
     found = set()
-    for equation in open_jaxpr(jaxpr).eqns:
+    for equation in jaxpr.eqns:
         name = equation.primitive.name
         found |= {name} & {"scan", "while"}
         if name != "custom_jvp_call":

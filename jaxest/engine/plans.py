@@ -9,18 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+lazy import psutil
 
-from jaxest.engine.jaxprs import equations, open_jaxpr
+from jaxest.engine.jaxprs import equations
 from jaxest.errors import ModelError
 
 # A CPU is fastest when the several arrays that one pass works on stay in its second-level cache.
 _CPU_ARRAY_BYTES = 2**16
 _CPU_CHUNK_LIMIT = 256
-# Since JAX 0.12 XLA compiles a loop of small steps whole, and one dataset at a time is fastest.
-# Before, every step has an overhead, which only a wide chunk can share out.
-_WHOLE_LOOPS = jax.__version_info__ >= (0, 12)
-_LOOP_CHUNK = 64
-_LOOP_ARRAY_BYTES = 2**21
 _LONG_AXIS = 48
 # One call should take a few milliseconds, so that Python's share is small, on data still in cache.
 _CPU_BLOCK_BYTES = 2**22
@@ -46,14 +42,12 @@ class Footprint:
     Attributes:
         widest: Bytes in the largest array on the way to its result.
         carried: Bytes in the item and its result.
-        scans: Whether it loops over a long array, as over time.
-        sums: Whether it sums long arrays in a loop, as the general kernel does.
+        loops: Whether it loops over a long array, as over time, or sums long arrays in a loop.
     """
 
     widest: int
     carried: int
-    scans: bool
-    sums: bool
+    loops: bool
 
 
 @dataclass(frozen=True)
@@ -119,11 +113,8 @@ def default_hardware() -> Hardware:
     if devices[0].platform != "cpu":
         memory = devices[0].memory_stats()["bytes_limit"] // 2
         return Hardware(tuple(devices) * _DEVICE_THREADS, memory)
-    return Hardware(tuple(devices) if len(devices) > 1 else (devices[0],) * _cores())
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
+    return Hardware(tuple(devices) if len(devices) > 1 else (devices[0],) * cores)
 
 
 def footprint_of(jaxpr: Any, item: Any) -> Footprint:
@@ -131,9 +122,9 @@ def footprint_of(jaxpr: Any, item: Any) -> Footprint:
     steps = list(equations(jaxpr))
     inputs = [_bytes(leaf) for leaf in jax.tree.leaves(item)]
     sizes = [_bytes(variable.aval) for step in steps for variable in step.outvars]
-    carried = sum(inputs) + sum(_bytes(atom.aval) for atom in open_jaxpr(jaxpr).outvars)
-    scans, sums = (any(map(test, steps)) for test in (_is_long_scan, _is_summing_loop))
-    return Footprint(max([8, *inputs, *sizes]), carried, scans, sums)
+    carried = sum(inputs) + sum(_bytes(atom.aval) for atom in jaxpr.outvars)
+    loops = any(_is_long_scan(step) or _is_summing_loop(step) for step in steps)
+    return Footprint(max([8, *inputs, *sizes]), carried, loops)
 
 
 def _is_long_scan(step: Any) -> bool:
@@ -178,11 +169,10 @@ def _device_chunk(footprint: Footprint, count: int, workers: tuple[Any, ...], me
 
 
 def _cpu_chunk(footprint: Footprint) -> int:
-    if _WHOLE_LOOPS and (footprint.scans or footprint.sums):
+    # XLA compiles a loop of small steps whole, and then one dataset at a time is fastest.
+    if footprint.loops:
         return 1
-    cached = min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
-    wide = min(_power_of_two(_LOOP_ARRAY_BYTES // footprint.widest), _LOOP_CHUNK)
-    return max(cached, wide) if footprint.scans else cached
+    return min(_power_of_two(_CPU_ARRAY_BYTES // footprint.widest), _CPU_CHUNK_LIMIT)
 
 
 def _power_of_two(limit: int) -> int:
@@ -195,15 +185,9 @@ def require_memory(needed: float, what: str, remedy: str) -> None:
     if needed < _SURELY_FITS:
         return
     hardware = _chosen.get()[0] or default_hardware()
-    limit = hardware.memory * 2 if hardware.memory else _host_memory()
+    limit = hardware.memory * 2 if hardware.memory else psutil.virtual_memory().total
     if needed > limit:
         raise ModelError(
             f"{what} needs about {needed / 2**30:,.1f} GiB of memory, "
             f"and the limit here is {limit / 2**30:,.1f} GiB. {remedy}"
         )
-
-
-def _host_memory() -> int:
-    import psutil
-
-    return int(psutil.virtual_memory().total)

@@ -23,7 +23,7 @@ from jaxest.tables.names import list_names, suggest
 MOST_TRACES = 200
 
 # Columns that are not handed over as floats, each with `int` or `bool`.
-Types = dict[Any, type]
+type Types = dict[Any, type]
 
 
 class Reader(NamedTuple):
@@ -91,7 +91,7 @@ class _RecordedColumns(Mapping[Any, Array]):
         return [self._fetch(name) for name in names], (self._trace, self._number, names)
 
     @classmethod
-    def tree_unflatten(cls, static: Any, leaves: Sequence[Array]) -> "_RecordedColumns":
+    def tree_unflatten(cls, static: Any, leaves: Sequence[Array]) -> _RecordedColumns:
         trace, number, names = static
         trace.rebuilt.add(number)
         return cls(trace, dict(zip(names, leaves, strict=True)).__getitem__)

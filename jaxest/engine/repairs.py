@@ -16,16 +16,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn, Literal
 
-from jaxest.engine.jaxprs import equations, open_jaxpr
+from jaxest.engine.jaxprs import equations
 from jaxest.numerics import special
 from jaxest.numerics.shares import logaddexp
 
-Replacement = Callable[..., Array]
+type Replacement = Callable[..., Array]
 
 _JAX_SOURCE = os.path.dirname(jax.__file__) + os.sep
-# JAX 0.10's betaln changes at b = 8 to a series that is off by up to 1e-6 there. The error falls as
-# b^-3, and from here on it is no more than the rounding of three lgammas.
-_BETALN_SERIES_START = 1000.0
 # x ** 2.0 is as cheap and as exact as x ** 2; repeated squaring loses a bit a step.
 _LARGEST_UNROLLED_POWER = 16
 # A chance may be out of its range by this much through rounding alone.
@@ -63,17 +60,11 @@ LOG_OF: dict[str, Replacement] = {
 
 # For functions that leave no name in a jaxpr: by primitive, then by the file and function in JAX
 # that made the equation, and if need be a word on its line.
-# A user's own `minimum`, `maximum` and `sign` keep their derivatives.
-_BETALN = (os.path.join("third_party", "scipy", "betaln.py"), "betaln")
+# A user's own `sign` keeps its derivative.
 _VON_MISES = (os.path.join("stats", "vonmises.py"), "logpdf")
 _BINOMIAL = (os.path.join("stats", "binom.py"), "logpmf", "log_linear_term")
 INLINED: dict[str, tuple[tuple[str, ...], Replacement]] = {
-    # At a == b both would give (a + b) / 2 to first order, which loses the curvature across a - b.
-    "min": (_BETALN, lambda a, b: jnp.where(a <= b, a, b)),
-    "max": (_BETALN, lambda a, b: jnp.where(a <= b, b, a)),
-    "lt": (_BETALN, lambda b, _: b < _BETALN_SERIES_START),
     # Zero concentration is in the family, and is approached from the right, as `i0e` has it.
-    "gt": (_VON_MISES, lambda concentration, zero: concentration >= zero),
     "sign": (_VON_MISES, lambda concentration: jnp.where(concentration < 0, -1.0, 1.0)),
     # A certain outcome (p = 0 or 1) is given a constant zero, which has lost its slope in p.
     "eq": (_BINOMIAL, lambda term, _: jnp.zeros_like(term, bool)),
@@ -139,7 +130,7 @@ def _jax_function(eqn: JaxprEqn) -> str:
     parameter = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr"}.get(eqn.primitive.name)
     if parameter is None:
         return ""
-    inner = open_jaxpr(eqn.params[parameter])
+    inner = eqn.params[parameter]
     if not (inner.debug_info.func_filename or "").startswith(_JAX_SOURCE):
         return ""
     name = inner.debug_info.func_name.lstrip("_")

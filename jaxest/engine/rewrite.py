@@ -11,12 +11,9 @@ from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 from jaxest.engine import repairs
 from jaxest.engine.jaxprs import bind, equations, grouped, interpreted, is_inexact, outlines, walk
-from jaxest.numerics import elementary
 from jaxest.random import replacements
 
-_LOGARITHMS = {"log": elementary.log, "log1p": elementary.log1p}
-# The parameters that hold each control-flow primitive's bodies. Their other parameters differ
-# between JAX versions, so they are left alone.
+# The parameters that hold each control-flow primitive's bodies.
 _BODIES = {"scan": ("jaxpr",), "while": ("cond_jaxpr", "body_jaxpr"), "cond": ("branches",)}
 
 
@@ -33,31 +30,24 @@ def replacement_for(equation: JaxprEqn) -> Callable[..., Array] | None:
     """Our function for an equation that works in float64, if we have one."""
     if not equation.invars or any(a.dtype != jnp.float64 for a in outlines(equation.invars)):
         return None
-    return _LOGARITHMS.get(equation.primitive.name) or repairs.recognise(equation)
+    return repairs.recognise(equation)
 
 
 class _Repair:
-    """Applies one equation.
-
-    It remembers the results that have a logarithm which cannot underflow, and what was rounded to
-    float32 on its way to a sampler.
-    """
+    """Applies one equation, and remembers the results whose logarithm need not underflow."""
 
     def __init__(self) -> None:
         # By identity; the result is kept so that its identity is not reused.
         self._logs: dict[int, tuple[Any, Callable[[], Array]]] = {}
-        self._unrounded: dict[int, tuple[Any, Any]] = {}
 
     def __call__(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
         name = equation.primitive.name
         if name == "log" and id(operands[0]) in self._logs:
             return [self._log(operands[0])]
         if draw := replacements.replacement(equation):
-            return [draw(*(self._unrounded.get(id(x), (x, x))[1] for x in operands))]
+            return [draw(*operands)]
         results = self._apply(equation, operands)
-        if name == "convert_element_type" and equation.params["new_dtype"] == jnp.float32:
-            self._unrounded[id(results[0])] = results[0], operands[0]
-        elif name in repairs.LOG_OF and replacement_for(equation):
+        if name in repairs.LOG_OF and replacement_for(equation):
             self._logs[id(results[0])] = results[0], partial(repairs.LOG_OF[name], *operands)
         elif name == "select_n" and any(id(case) in self._logs for case in operands[1:]):
             which, *cases = operands
@@ -69,7 +59,7 @@ class _Repair:
 
     def _log(self, value: Any) -> Array:
         known = self._logs.get(id(value))
-        return known[1]() if known else elementary.log(value)
+        return known[1]() if known else jnp.log(value)
 
     def _apply(self, equation: JaxprEqn, operands: list[Any]) -> Sequence[Any]:
         name = equation.primitive.name

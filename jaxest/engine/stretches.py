@@ -24,7 +24,7 @@ class Stretches:
     cut: bool
 
     @classmethod
-    def of(cls, model: Model, sample: Sample) -> "Stretches":
+    def of(cls, model: Model, sample: Sample) -> Stretches:
         """Cut a long sample of independent rows. Weightless copies of the last row fill it up."""
         count = -(-sample.rows // _STRETCH_ROWS)
         if count == 1 or model.per == "dataset":
@@ -39,7 +39,7 @@ class Stretches:
         weights = jnp.ones(sample.rows) if sample.weights is None else sample.weights
         return cls(Sample(jax.tree.map(cut, sample.columns), cut(weights, "constant")), cut=True)
 
-    def map(self, function: Callable[[Any], Any]) -> "Stretches":
+    def map(self, function: Callable[[Any], Any]) -> Stretches:
         """Apply a function to each stretch."""
         parts = lax.map(function, self.parts) if self.cut else function(self.parts)
         return Stretches(parts, self.cut)

@@ -15,6 +15,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+lazy from scipy.special import chdtri, fdtri, stdtrit
 
 from jaxest.errors import DataError, ModelError
 from jaxest.estimators.protocol import Estimator
@@ -43,7 +44,7 @@ _BISECTIONS = 56
 class _Interval(Estimator):
     """`formula(self, task, trial)`, which may read one more `option`."""
 
-    formula: Callable[["_Interval", Task, Trial], Estimate]
+    formula: Callable[[_Interval, Task, Trial], Estimate]
     name: str
     column: Any
     option: Any = None
@@ -152,16 +153,12 @@ def _z(own: _Interval, task: Task, trial: Trial) -> Estimate:
 
 
 def _t(own: _Interval, task: Task, trial: Trial) -> Estimate:
-    from scipy.special import stdtrit
-
     y = _values(trial, own.column, 2)
     se = y.std(ddof=1) / math.sqrt(len(y))
     return own.answer(y.mean(), se, _around(y.mean(), stdtrit(len(y) - 1, task.tails[1]) * se))
 
 
 def _chi_square(own: _Interval, task: Task, trial: Trial) -> Estimate:
-    from scipy.special import chdtri
-
     y = _values(trial, own.column, 2)
     degrees, power = len(y) - 1, 0.5 if own.option else 1.0
     value = y.var(ddof=1) ** power
@@ -170,8 +167,6 @@ def _chi_square(own: _Interval, task: Task, trial: Trial) -> Estimate:
 
 
 def _f(own: _Interval, task: Task, trial: Trial) -> Estimate:
-    from scipy.special import fdtri
-
     samples = jnp.stack([_values(trial, column, 2) for column in own.column])
     if own.option is None:
         variances, valid = samples.var(axis=1, ddof=1), np.True_

@@ -35,7 +35,7 @@ class Cloud(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, task: Task, posterior: Posterior, points: Array, weights: Array) -> "Cloud":
+    def of(cls, task: Task, posterior: Posterior, points: Array, weights: Array) -> Cloud:
         """Evaluate the scalars."""
         points = jnp.where(weights[:, None] > 0, points, points[jnp.argmax(weights)])
         scalars = jax.vmap(lambda u: task.scalars(posterior.entries(u)), out_axes=1)(points)

@@ -1,6 +1,5 @@
 """Moments of the data, and what a model expects them to be at each parameter value."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +14,7 @@ from jaxest.engine.intake import take_one
 from jaxest.engine.likelihood import terms
 from jaxest.engine.rewrite import repaired
 from jaxest.errors import ModelError
+from jaxest.estimators.protocol import parameters_of
 from jaxest.estimators.task import Task, Trial
 from jaxest.information import draw_dataset, expectation, response_of
 from jaxest.information.origins import ROUGH, origins
@@ -82,7 +82,7 @@ def columns_for(task: Task, trial: Trial, statistics: Statistics) -> Data:
 
 def given_by(function: Callable[..., Any], task: Task, trial: Trial, count: int) -> Expected:
     """From the user's `expected(p)` or `expected(p, obs)`."""
-    declared = inspect.signature(function).parameters.values()
+    declared = parameters_of(function)
     reads_rows = sum(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in declared) > 1
     by_row = reads_rows and task.model.per != "dataset"
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+lazy from scipy.special import chdtri, ndtri
 
 # Up to this dimension a lattice is fine enough to be a quadrature rule.
 MOST_FOR_QUADRATURE = 3
@@ -24,8 +25,6 @@ def standard_points(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         x = _lattice(count, size)
         room = x * (1 - x)
         return _WIDTH * (x - 0.5) / room, np.log((0.5 - room) / room**2).sum(axis=1)
-
-    from scipy.special import chdtri, ndtri
 
     x = _lattice(count, size + 1)
     points = ndtri(x[:, 1:]) * np.sqrt(_DEGREES / chdtri(_DEGREES, x[:, :1]))

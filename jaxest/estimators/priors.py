@@ -16,7 +16,7 @@ from jaxest.fitting.solver import Fitter, fitter_for
 from jaxest.models import Array, Data, Model, Params
 from jaxest.models.mistakes import explained
 
-LogPrior = Callable[[Params], Any]
+type LogPrior = Callable[[Params], Any]
 
 
 def require_prior(log_prior: Any) -> None:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import warnings
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -20,7 +21,7 @@ from jaxest.models import Array, Data
 from jaxest.models.mistakes import explained
 
 # `make_trial(item, *shared)`, in JAX: it simulates replicate `item`, say. It is hashable.
-MakeTrial = Callable[..., Trial]
+type MakeTrial = Callable[..., Trial]
 
 _USUAL_LEVEL = 0.95
 # What a sampler gives in place of a count that it cannot draw.
@@ -78,6 +79,11 @@ def as_estimator(given: Any) -> Estimator:
     return given if isinstance(given, Estimator) else Plain(given)
 
 
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """What a function declares. Its annotations may name things that only a type checker has."""
+    return list(inspect.signature(function, annotation_format=Format.STRING).parameters.values())
+
+
 def keywords_of(function: Callable[..., Any], level: float) -> list[str]:
     """Which of `key`, `level`, `design` and `truth` a function declares after the data.
 
@@ -85,8 +91,8 @@ def keywords_of(function: Callable[..., Any], level: float) -> list[str]:
     loop keeps a value. An unusual default of `level` may be that too, or the size of a test.
     """
     try:
-        declared = list(inspect.signature(function).parameters.values())[1:]
-    except (TypeError, ValueError):
+        declared = parameters_of(function)[1:]
+    except TypeError, ValueError:
         return []
     bound = function.keywords if isinstance(function, functools.partial) else {}
     defaults = {p.name: p.default for p in declared if p.name not in bound}

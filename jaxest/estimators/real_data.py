@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy import pandas as pd
 
 from jaxest.engine.intake import take_one
 from jaxest.engine.probing import is_usable
@@ -66,8 +67,6 @@ class Estimates(Shown):
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each scalar."""
-        import pandas as pd
-
         names = list(self.task.names.take(self.readings.positions))
         return pd.DataFrame(self._columns(), names, ["estimate", "se", "low", "high"])
 

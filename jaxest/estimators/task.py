@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,10 +19,8 @@ from jaxest.models import Array, Data, Design, Layout, Model, Params, default_va
 from jaxest.models.mistakes import explained
 from jaxest.tables import Names, suggest
 
-Made = TypeVar("Made")
 
-
-def kept_if_hashable(make: Callable[..., Made]) -> Callable[..., Made]:
+def kept_if_hashable[Made](make: Callable[..., Made]) -> Callable[..., Made]:
     """`kept`, for arguments that hold users' callable objects, which may have no hash."""
     cached = kept(make)
 

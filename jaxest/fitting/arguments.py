@@ -10,7 +10,7 @@ from jaxest.fitting.problem import Method
 from jaxest.models import Array, Layout, Model, layout_of, read_values
 from jaxest.models.arrays import namespace
 
-Values = Mapping[str, Any] | None
+type Values = Mapping[str, Any] | None
 
 
 def covariance_kind(cov: str | None, cluster: Any) -> str:

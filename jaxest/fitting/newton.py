@@ -27,7 +27,7 @@ _UNSURE_GAIN = 1e-3
 # Damping can hide a slope. It gets this many negligible steps in which to fade.
 _QUIET_STEPS = 3
 
-Derivatives = Callable[[Array], tuple[Array, Array, Array]]
+type Derivatives = Callable[[Array], tuple[Array, Array, Array]]
 
 
 class Point(NamedTuple):
@@ -39,7 +39,7 @@ class Point(NamedTuple):
     information: Array
 
     @classmethod
-    def at(cls, u: Array, derivatives: Derivatives) -> "Point":
+    def at(cls, u: Array, derivatives: Derivatives) -> Point:
         """Evaluate."""
         value, gradient, hessian = derivatives(u)
         return cls(u, value, gradient, -hessian)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+lazy import optax
 
 from jaxest.engine.kernels import Objective
 from jaxest.fitting.newton import Point
@@ -31,8 +32,6 @@ def descend(
 
     It stops near a stationary point, or where it cannot go on.
     """
-    import optax
-
     optimizer = optax.with_extra_args_support(optimizer)
 
     def loss_and_gradient(u: Array) -> tuple[Array, Array]:

@@ -1,14 +1,14 @@
 """A fit as a table."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.special import ndtr
 
 from jaxest.fitting.status import NAMES
 from jaxest.tables import Summary, Table, format_number
-
-if TYPE_CHECKING:
-    from jaxest.fitting.results import Fit
+lazy from jaxest.fitting.results import Fit
 
 _COVARIANCE_TITLES = {
     "observed": "observed information",
@@ -19,10 +19,8 @@ _COVARIANCE_TITLES = {
 _FEW_CLUSTERS = 20
 
 
-def _columns(fit: "Fit", level: float) -> dict[str, np.ndarray]:
+def _columns(fit: Fit, level: float) -> dict[str, np.ndarray]:
     """The table's columns, each [..., m]."""
-    from scipy.special import ndtr
-
     layout, values, errors = fit.layout, np.asarray(fit.outcome.values), np.asarray(fit.errors)
     intervals = fit.conf_int(level)
     low, high = (
@@ -36,10 +34,8 @@ def _columns(fit: "Fit", level: float) -> dict[str, np.ndarray]:
     return {"estimate": values, "se": errors, "z": z, "pvalue": pvalue, "low": low, "high": high}
 
 
-def frame(fit: "Fit", level: float) -> Any:
+def frame(fit: Fit, level: float) -> Any:
     """A row for each parameter; for a batch, for each dataset and parameter, with its status."""
-    import pandas as pd
-
     columns, names = _columns(fit, level), list(fit.layout.names)
     if not fit.is_batch:
         return pd.DataFrame(columns, index=pd.Index(names, name="parameter"))
@@ -57,7 +53,7 @@ def frame(fit: "Fit", level: float) -> Any:
     return pd.DataFrame(keys | table)
 
 
-def summary(fit: "Fit", level: float) -> Summary:
+def summary(fit: Fit, level: float) -> Summary:
     """The estimates and the verdict; for a batch, the statuses and the spread of the estimates."""
     if fit.is_batch:
         return _batch_summary(fit)
@@ -110,7 +106,7 @@ def _rounded(value: float, decimals: int) -> str:
     return f"{value:.{decimals}f}" if abs(value) < 1e15 else format_number(value)
 
 
-def _batch_summary(fit: "Fit") -> Summary:
+def _batch_summary(fit: Fit) -> Summary:
     counts = np.bincount(fit.outcome.status, minlength=len(NAMES))
     facts: dict[str, Any] = {"Datasets": len(fit)}
     facts |= {name: int(count) for name, count in zip(NAMES, counts, strict=True) if count}

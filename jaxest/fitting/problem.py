@@ -117,7 +117,7 @@ class Outcome(NamedTuple):
     rivals: Array
 
     @classmethod
-    def blank(cls, layout: Layout, leading: tuple[int, ...] = ()) -> "Outcome":
+    def blank(cls, layout: Layout, leading: tuple[int, ...] = ()) -> Outcome:
         """Outcomes in NumPy for datasets that could not be read."""
         fills = {"status": Status.INVALID, "causes": Cause.MISSING}
         return cls(
@@ -132,7 +132,7 @@ class Outcome(NamedTuple):
         return jnp.concatenate([jnp.ravel(field).astype(float) for field in self])
 
     @classmethod
-    def unpacked(cls, layout: Layout, vectors: Array) -> "Outcome":
+    def unpacked(cls, layout: Layout, vectors: Array) -> Outcome:
         """The outcomes that were `packed` into [..., size]."""
         leading = vectors.shape[:-1]
         return cls(
@@ -142,7 +142,7 @@ class Outcome(NamedTuple):
             )
         )
 
-    def updated(self, **changes: Any) -> "Outcome":
+    def updated(self, **changes: Any) -> Outcome:
         """A copy whose fields keep their shapes and types, as a loop's state must."""
         fields = self._asdict()
         return self._replace(
@@ -152,7 +152,7 @@ class Outcome(NamedTuple):
             }
         )
 
-    def judged(self, layout: Layout, causes: Any) -> "Outcome":
+    def judged(self, layout: Layout, causes: Any) -> Outcome:
         """A copy with these causes, the status that follows, and no errors where there is one."""
         causes = jnp.broadcast_to(causes, self.causes.shape)
         worst = causes.max()

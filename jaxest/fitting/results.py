@@ -181,10 +181,10 @@ class Fit:
             raise TypeError("a single fit has no length; fit_many gives a batch.")
         return len(self.outcome.loglik)
 
-    def __iter__(self) -> Iterator["Fit"]:
+    def __iter__(self) -> Iterator[Fit]:
         return (self[i] for i in range(len(self)))
 
-    def __getitem__(self, index: int | str) -> "Fit":
+    def __getitem__(self, index: int | str) -> Fit:
         """The fit to one dataset of a batch, by its position or by its group's name."""
         if isinstance(index, str) and self.keys is not None:
             labels = self.keys.tolist()

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import ndtr, ndtri
 
 from jaxest.errors import FitWarning, ModelError
 from jaxest.fitting import Fit
@@ -42,7 +43,7 @@ class Bootstrap(Shown):
     refits: Refits
     quantity: Quantity
 
-    def of(self, of: Of) -> "Bootstrap":
+    def of(self, of: Of) -> Bootstrap:
         """The same resamples seen through a JAX function `of(p)`, or through names."""
         return replace(self, quantity=read_quantity(self.fit.layout, of))
 
@@ -169,8 +170,6 @@ class Bootstrap(Shown):
     @np.errstate(all="ignore")
     def _ends(self, level: float, method: str) -> np.ndarray:
         """[q, 2]."""
-        from scipy.special import ndtr, ndtri
-
         draws, z = self._enough, normal_quantile(level) * np.array([-1.0, 1.0])
         if method == "percentile":
             return np.quantile(draws, ndtr(z), axis=0).T

@@ -76,7 +76,7 @@ class Search:
         self.gain = height_tolerance(self.top, refit.fitted.outcome.causes[which])
 
     @np.errstate(all="ignore")
-    def run(self) -> "Search":
+    def run(self) -> Search:
         """Follow every ray to its end."""
         self.status[self._room(self.origin, slice(None)) <= 0] = End.BOUNDARY
         for _ in range(_MOST_ROUNDS):

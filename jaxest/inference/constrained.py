@@ -44,11 +44,11 @@ class Spot(NamedTuple):
     start: np.ndarray
     sure: np.ndarray
 
-    def take(self, rows: Any) -> "Spot":
+    def take(self, rows: Any) -> Spot:
         """A copy of these rows."""
         return Spot(*(array[rows] for array in self))
 
-    def put(self, rows: Any, spots: "Spot") -> None:
+    def put(self, rows: Any, spots: Spot) -> None:
         """Overwrite these rows."""
         for whole, part in zip(self, spots, strict=True):
             whole[rows] = part

@@ -55,7 +55,7 @@ class Fitted:
     data: tuple[Any, ...] | list[Part] | None
 
     @classmethod
-    def of(cls, fit: Fit) -> "Fitted":
+    def of(cls, fit: Fit) -> Fitted:
         """From a user's argument. Arrays are JAX's inside a transformation, and else NumPy's."""
         require_float64()
         if not isinstance(fit, Fit):
@@ -90,7 +90,7 @@ class Fitted:
         method = Method(starts=starts, missing=self.method.missing)
         return fitter_for(self.model, layout, (True,) * len(layout.names), method)
 
-    def paired(self, other: "Fitted") -> "Fitted":
+    def paired(self, other: Fitted) -> Fitted:
         """These fits, with each sample replaced by the pair of it and the other fit's."""
         if not isinstance(self.data, list) or not isinstance(other.data, list):
             return replace(self, data=(self.data, other.data))
@@ -203,7 +203,7 @@ def _overlaid(sample: Sample, shared: dict[Any, Array]) -> Sample:
 
 
 def _both_overlaid(samples: tuple[Sample, ...], shared: tuple[Any, ...]) -> tuple[Sample, ...]:
-    return tuple(map(_overlaid, samples, shared))
+    return tuple(map(_overlaid, samples, shared, strict=True))
 
 
 @kept

@@ -11,12 +11,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import Jaxpr, Literal
 
 from jaxest.engine.batches import Batched
 from jaxest.engine.compiling import compiled, is_tracing
 from jaxest.engine.guards import guarded
-from jaxest.engine.jaxprs import bind, open_jaxpr, walk
+from jaxest.engine.jaxprs import bind, walk
 from jaxest.engine.rewrite import repaired
 from jaxest.models import Array
 
@@ -38,9 +38,9 @@ class Formula:
     steps: _Steps | None = field(default=None, metadata={"static": True})
 
     @classmethod
-    def of(cls, jaxpr: Any) -> "Formula":
-        """The formula of a closed jaxpr from [m] to [q]."""
-        atoms = _literals(open_jaxpr(jaxpr))
+    def of(cls, jaxpr: Any) -> Formula:
+        """The formula of a jaxpr from [m] to [q]."""
+        atoms = _literals(jaxpr)
         literals = (np.asarray(atom.val, atom.aval.dtype) for atom in atoms)
         arrays = (c if isinstance(c, jax.Array) else np.array(c) for c in jaxpr.consts)
         return cls((*arrays, *literals), _Steps(_outline(jaxpr, with_numbers=False), jaxpr))
@@ -79,15 +79,14 @@ _values = Batched(lambda values, formula: formula(values))
 _linearise_one, _linearise_many = compiled(_linearise), Batched(_linearise)
 
 
-def _literals(body: Any) -> list[Any]:
-    atoms = [*(atom for equation in body.eqns for atom in equation.invars), *body.outvars]
+def _literals(jaxpr: Any) -> list[Any]:
+    atoms = [*(atom for equation in jaxpr.eqns for atom in equation.invars), *jaxpr.outvars]
     return [atom for atom in atoms if isinstance(atom, Literal)]
 
 
 def _outline(jaxpr: Any, *, with_numbers: bool) -> Hashable:
     """What a jaxpr does, as nested tuples that compare by value."""
-    body = open_jaxpr(jaxpr)
-    made = [*body.constvars, *body.invars, *(v for step in body.eqns for v in step.outvars)]
+    made = [*jaxpr.constvars, *jaxpr.invars, *(v for step in jaxpr.eqns for v in step.outvars)]
     places = {variable: place for place, variable in enumerate(made)}
 
     def read(atoms: Any) -> tuple[Any, ...]:
@@ -95,15 +94,15 @@ def _outline(jaxpr: Any, *, with_numbers: bool) -> Hashable:
 
     steps = tuple(
         (step.primitive, read(step.invars), _setting(sorted(step.params.items())))
-        for step in body.eqns
+        for step in jaxpr.eqns
     )
-    numbers = [*getattr(jaxpr, "consts", ()), *(atom.val for atom in _literals(body))]
+    numbers = [*jaxpr.consts, *(atom.val for atom in _literals(jaxpr))]
     contents = tuple(np.asarray(number).tobytes() for number in numbers if with_numbers)
-    return steps, read(body.outvars), tuple(variable.aval for variable in made), contents
+    return steps, read(jaxpr.outvars), tuple(variable.aval for variable in made), contents
 
 
 def _setting(value: Any) -> Hashable:
-    if isinstance(value, Jaxpr | ClosedJaxpr):
+    if isinstance(value, Jaxpr):
         return _outline(value, with_numbers=True)
     if isinstance(value, tuple | list):
         return tuple(map(_setting, value))

@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy import scipy.special
 
 from jaxest.engine.compiling import is_tracing
 from jaxest.errors import FitWarning, ModelError
@@ -163,11 +164,7 @@ def conclude(
 ) -> HypothesisTest:
     """The chi-square test from statistics and remarks [count]."""
     xp = namespace(statistic, remark)
-    if xp is np:
-        from scipy.special import gammaincc
-    else:
-        from jax.scipy.special import gammaincc
-
+    gammaincc = scipy.special.gammaincc if xp is np else jax.scipy.special.gammaincc
     remark = xp.where(
         xp.isnan(statistic) & (remark < int(Remark.BOUNDARY)), int(Remark.SINGULAR), remark
     )

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxest.engine.compiling import is_tracing
 from jaxest.errors import FitWarning, ModelError
@@ -135,8 +136,6 @@ class Profile(Shown):
 
     def to_frame(self) -> Any:
         """A pandas frame: the curve of one scalar of one fit, or else the table of intervals."""
-        import pandas as pd
-
         return pd.DataFrame(self.curve._asdict()) if self._is_one else self.table()
 
     def summary(self) -> Summary:
@@ -147,7 +146,7 @@ class Profile(Shown):
         notes = [] if self.fit.is_batch else [self.message]
         return summary_of("Profile-likelihood intervals", facts, self.table(), notes)
 
-    def __getitem__(self, key: int | str) -> "Profile":
+    def __getitem__(self, key: int | str) -> Profile:
         fit, quantity = self.fit, self.quantity
         if isinstance(key, str):
             j = quantity.position(key)

@@ -18,7 +18,7 @@ from jaxest.models.blocks import Block
 from jaxest.models.mistakes import explained
 from jaxest.tables import Names, suggest
 
-Of = str | list[str] | tuple[str, ...] | Callable[[Params], Any] | None
+type Of = str | list[str] | tuple[str, ...] | Callable[[Params], Any] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Quantity:
                 if value is None:
                     raise ValueError
                 pieces.append(block.flatten(xp.broadcast_to(xp.asarray(value, float), shape)))
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ModelError(
                     f"the value for {block.name} must be a number or an array of shape {shape}, "
                     f"not {value!r}."
@@ -94,7 +94,7 @@ class Quantity:
             raise KeyError(f"there is no {name!r} here. {suggest(name, self.names)}")
         return position
 
-    def only(self, position: int) -> "Quantity":
+    def only(self, position: int) -> Quantity:
         """One of the scalars, on its own."""
         names = self.names.take([position])
         return Quantity(self.formula, (self.index[position],), names, (_block(names[0], (), 0),))

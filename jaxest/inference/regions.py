@@ -6,6 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+lazy import pandas as pd
 
 from jaxest.engine.compiling import is_tracing
 from jaxest.errors import FitWarning, ModelError
@@ -52,8 +53,6 @@ class Region(Shown):
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each point."""
-        import pandas as pd
-
         frame = pd.DataFrame(self.points.copy(), columns=list(self.names))
         frame.insert(2, "end", self.ends, allow_duplicates=True)
         return frame

@@ -61,7 +61,7 @@ class Reweighting:
     seed: int
 
     @classmethod
-    def of(cls, fit: Fit, seed: int) -> "Reweighting":
+    def of(cls, fit: Fit, seed: int) -> Reweighting:
         """Check that the rows, or the clusters, can be drawn independently."""
         sample = jax.tree.map(np.asarray, fit.sample)
         if sample.clusters is None and fit.model.per == "dataset":
@@ -120,7 +120,7 @@ class Simulation:
     seed: int
 
     @classmethod
-    def of(cls, fit: Fit, seed: int, design: Any, settings: Any) -> "Simulation":
+    def of(cls, fit: Fit, seed: int, design: Any, settings: Any) -> Simulation:
         """`design` holds covariates that only the simulator reads, with or without dropped rows."""
         sample = jax.tree.map(np.asarray, fit.sample)
         if sample.clusters is not None:

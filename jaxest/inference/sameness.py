@@ -23,7 +23,7 @@ from jaxest.models.frames import title_of
 _SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
 _WEIGHTS = object()
 
-Digests = dict[tuple[Any, tuple[int, ...]], Array]
+type Digests = dict[tuple[Any, tuple[int, ...]], Array]
 
 
 def differing(first: Fit, second: Fit, *, other_designs: bool = False) -> Array:
@@ -32,7 +32,7 @@ def differing(first: Fit, second: Fit, *, other_designs: bool = False) -> Array:
     With `other_designs`, matrix columns may differ as long as some other column agrees.
     """
     keys = [list(keys_of(fit).values()) for fit in (first, second)]
-    if len(keys[0]) != len(keys[1]) or not all(map(np.array_equal, *keys)):
+    if len(keys[0]) != len(keys[1]) or not all(map(np.array_equal, *keys, strict=True)):
         raise DataError(
             "the fits are to different data: they are not the same datasets in the same order."
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxest.engine.compiling import is_tracing
 from jaxest.fitting import Fit
@@ -38,8 +39,6 @@ def tidy(
     fit: Fit, columns: Mapping[str, Any], names: Sequence[str] | None, title: str = "quantity"
 ) -> Any:
     """A frame from columns that broadcast to [datasets, names], keyed as the fit's own frame is."""
-    import pandas as pd
-
     count, size = len(fit) if fit.is_batch else 1, 1 if names is None else len(names)
     table = {name: np.broadcast_to(a, (count, size)).flatten() for name, a in columns.items()}
     if names is not None and not fit.is_batch:

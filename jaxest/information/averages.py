@@ -5,7 +5,7 @@ It runs on NumPy in a plain call, which compiles nothing, and on JAX inside a tr
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from jaxest.information.sums import Sums
 from jaxest.models import Array
 from jaxest.models.arrays import namespace
 from jaxest.numerics.linalg import Conjugate, conjugate
-
-Result = TypeVar("Result")
 
 # A pivot below this share of its diagonal is rounding. A quadratic in calendar years gives 1e-10.
 _FLAT = 1e-12
@@ -63,7 +61,7 @@ class Expected(NamedTuple):
         return ~(abs(self.probability - 1) <= ACCURACY + self.error)
 
 
-def on_host_or_traced(function: Callable[..., Result]) -> Callable[..., Result]:
+def on_host_or_traced[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """A function of arrays, run quietly by NumPy, or as one compiled piece when traced."""
     on_host, traced = np.errstate(all="ignore")(function), jax.jit(function)
     return wraps(function)(lambda *given: (traced if is_tracing() else on_host)(*given))

@@ -81,7 +81,7 @@ def _try_origins(model: Model, design: Design) -> list[Origin] | None:
     """None if the model runs only at the size, or with the covariates, it was written for."""
     try:
         return _origins(model, design)
-    except (DataError, ModelError):
+    except DataError, ModelError:
         return None
 
 

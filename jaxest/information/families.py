@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
+lazy from scipy.linalg import qr
 
 from jaxest.engine.batches import Batched
 from jaxest.engine.columns import conform
@@ -191,8 +192,6 @@ def _points(assessment: Assessment, n: int, spread: float, seed: int) -> np.ndar
 
 def _rank(table: np.ndarray) -> tuple[int | None, np.ndarray]:
     """The rank less the first row and column, if it is clear, and columns that span it."""
-    from scipy.linalg import qr
-
     centred = table - table[:1] - table[:, :1] + table[0, 0]
     # Rounding is in proportion to the entries, so even those out before comparing with it.
     sizes = np.abs(table) + np.abs(table[:1]) + np.abs(table[:, :1]) + abs(table[0, 0]) + 1.0

@@ -10,7 +10,7 @@ import numpy as np
 from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 from jaxest import random
-from jaxest.engine.jaxprs import grouped, open_jaxpr, walk
+from jaxest.engine.jaxprs import grouped, walk
 
 # Marks that a value can carry, beside the numbers of the inputs that it depends on.
 RANDOM = "random"
@@ -64,7 +64,7 @@ def origins(function: Callable[..., Any], key: Any, inputs: Any, rows: int) -> l
         marks = frozenset().union(*(operand.marks for operand in operands))
         parts = [operand.formula for operand in operands]
         for body in () if sampler else jaxprs_in_params(equation.params):
-            arguments = [Origin(marks, 0)] * len(open_jaxpr(body).invars)
+            arguments = [Origin(marks, 0)] * len(body.invars)
             for result in walk(body, arguments, follow, constant):
                 marks, parts = marks | result.marks, [*parts, result.formula]
         marks |= _new_marks(equation, marks, rows, sampler)
@@ -82,7 +82,7 @@ def _is_sampler(equation: JaxprEqn) -> bool:
     """Whether this is a library's sampler, whose draws are independent whatever loops it runs."""
     if equation.primitive.name != "jit":
         return equation.primitive.name == "random_bits"
-    source = open_jaxpr(equation.params["jaxpr"]).debug_info
+    source = equation.params["jaxpr"].debug_info
     return (
         (source.func_filename or "").startswith(_SAMPLER_SOURCES)
         and "shuffle" not in source.func_name

@@ -20,7 +20,7 @@ from jaxest.numerics.quadrature import Rule, rule_for
 # The relative error within which an exact expectation, and a total probability of 1, must lie.
 ACCURACY = 1e-8
 
-Row = dict[str, Array]
+type Row = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def response_of(model: Model, design: Design) -> Response | None:
     outlines = tuple((name, a.shape[1:], a.dtype) for name, a in design.columns.items())
     try:
         return _response(model, outlines)
-    except (DataError, ModelError):
+    except DataError, ModelError:
         if model.simulate is None:
             raise
         return None

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 # A NumPy array, a JAX array or a tracer.
-Array = Any
+type Array = Any
 # One array, or a dict of them; the first axis counts rows.
-Data = Any
-Params = dict[str, Array]
+type Data = Any
+type Params = dict[str, Array]
 
 
 def namespace(*arrays: Any) -> Any:

@@ -33,7 +33,7 @@ class Block:
     labels: Labels | None
 
     @classmethod
-    def of(cls, name: str, parameter: Parameter, offset: int) -> "Block":
+    def of(cls, name: str, parameter: Parameter, offset: int) -> Block:
         """The block of a declared parameter."""
         kind, shape = parameter.kind, parameter.shape
         low, high = (

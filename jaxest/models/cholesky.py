@@ -16,7 +16,7 @@ from jaxest.models.transforms import Edges, log_gap
 # A start that conflicts with held entries has its free deviations doubled up to this many times.
 MOST_DOUBLINGS = 60
 
-Factor = dict[tuple[int, int], Array]
+type Factor = dict[tuple[int, int], Array]
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Settings(dict[str, Any]):
         return list(self.values()), tuple(self)
 
     @classmethod
-    def tree_unflatten(cls, names: tuple[str, ...], values: list[Any]) -> "Settings":
+    def tree_unflatten(cls, names: tuple[str, ...], values: list[Any]) -> Settings:
         """Rebuild from names and values."""
         return cls(zip(names, values, strict=True))
 
@@ -79,7 +79,7 @@ class Design:
         return (self.columns, numeric), (self.n, static, *notes)
 
     @classmethod
-    def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> "Design":
+    def tree_unflatten(cls, static: Any, leaves: tuple[Any, ...]) -> Design:
         """Rebuild, remembering the split because JAX may pass placeholders as leaves."""
         n, fixed, labels, unusable = static
         settings = Settings({**leaves[1], **dict(fixed)})

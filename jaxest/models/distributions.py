@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy from numpyro.distributions import constraints
 
 from jaxest.errors import ModelError
 from jaxest.models.arrays import Array, Data, Params, is_traced
@@ -70,8 +71,6 @@ class FromDistribution:
 
 
 def _scalar_support(law: Any) -> Support | None:
-    from numpyro.distributions import constraints
-
     if law.shape():
         return None
     support = law.support

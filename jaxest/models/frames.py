@@ -11,6 +11,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import narwhals
+lazy import pandas as pd
 
 from jaxest.errors import DataError
 from jaxest.models.arrays import Array, is_traced
@@ -83,8 +85,6 @@ class _Frame(Mapping[Any, Any]):
     """A data frame's columns, each fetched only when it is asked for."""
 
     def __init__(self, native: Any) -> None:
-        import narwhals
-
         try:
             self._frame = narwhals.from_native(native, eager_only=True)
         except narwhals.exceptions.DuplicateError as error:
@@ -197,8 +197,6 @@ def is_missing(cells: np.ndarray) -> np.ndarray:
         return np.zeros(cells.shape, bool)
     if cells.dtype.kind in "fcmM":
         return np.isnan(cells)
-    import pandas as pd
-
     return pd.isna(cells)
 
 
@@ -228,7 +226,7 @@ def _from_objects(cells: np.ndarray, title: str, rows: RowNames) -> np.ndarray:
 def _parses(cell: Any) -> bool:
     try:
         float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

@@ -133,14 +133,14 @@ class Layout:
             raise ModelError(f"the model has no parameter {name!r}. {suggest(name, known)}")
         return range(position, position + 1)
 
-    def holding(self, held: Any) -> "Layout":
+    def holding(self, held: Any) -> Layout:
         """The layout in which just these are held: names, or a mask bool[m]."""
         if not (isinstance(held, np.ndarray) and held.dtype == bool):
             names = [held] if isinstance(held, str) else held
             held = np.isin(range(len(self.is_held)), [i for n in names for i in self.positions(n)])
         return Layout(self.blocks, tuple(held.tolist()))
 
-    def with_labels(self, labels: Mapping[str, Iterable[Any]] | None) -> "Layout":
+    def with_labels(self, labels: Mapping[str, Iterable[Any]] | None) -> Layout:
         """The layout in which these parameters' entries are labelled, unless they already are."""
         if not labels:
             return self

@@ -7,15 +7,12 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 
 from jaxest.errors import DataError, ModelError
 from jaxest.tables.names import suggest
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _OURS = (str(Path(__file__).parents[1]), str(Path(jax.__file__).parent))
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -46,7 +43,9 @@ _REMEDIES: dict[type[Exception], str] = {
 }
 
 
-def with_short_errors(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def with_short_errors[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """The function, with no frames of ours or JAX's above a message that says it all."""
 
     @functools.wraps(function)
@@ -66,7 +65,7 @@ def explained(
     """Turn an error in the user's function `what` into a `ModelError` that quotes their line."""
     try:
         yield
-    except (DataError, ModelError):
+    except DataError, ModelError:
         raise
     except Exception as error:
         raise explain(error, what, signature, params or {}, data) from None

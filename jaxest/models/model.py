@@ -66,7 +66,7 @@ class Model:
         *,
         response: str | None = None,
         start: Callable[..., Any] | None = None,
-    ) -> "Model":
+    ) -> Model:
         """The model in which a row's response follows the NumPyro `distribution(p, obs)`.
 
         `response` names its column; leave it out for data that is one array.

@@ -9,7 +9,7 @@ import numpy as np
 from jaxest.errors import ModelError
 
 # One tuple of labels for each axis of a parameter.
-Labels = tuple[tuple[str, ...], ...]
+type Labels = tuple[tuple[str, ...], ...]
 
 # Slack for a sum of one and for symmetry: values that passed through float32 are this far off.
 ROUNDING = 1e-6
@@ -138,7 +138,7 @@ def _numbers(value: Any, what: str) -> np.ndarray:
         array = np.asarray(value)
         if array.dtype.kind in "biufO":
             return array.astype(float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise ModelError(
         f"{what} must be a real number or an array of them, not {value!r}. "

@@ -47,7 +47,7 @@ def simulate_dataset(
 
 def _has_frozen_noise(jaxpr: Any, n: int) -> bool:
     """Whether a simulator ignores its key, but has a key of its own or a constant for each row."""
-    key = jaxpr.jaxpr.invars[0]
+    key = jaxpr.invars[0]
     operands = [atom for equation in jaxpr.eqns for atom in equation.invars]
     if any(atom is key for atom in operands):
         return False

@@ -68,7 +68,7 @@ class Source:
         shape = self.array(name).shape[self.stacked and name in self.own :]
         return shape if self._rows is None else (self._rows, *shape[1:])
 
-    def with_rows(self, rows: int) -> "Source":
+    def with_rows(self, rows: int) -> Source:
         """A view whose shapes are those of one dataset of this length within a long table."""
         view = copy(self)
         view._rows = rows

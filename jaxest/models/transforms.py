@@ -19,7 +19,7 @@ NEAREST_TO_EDGE = 1e-300
 # Up to this length a running sum is spelt out, which differentiates into plain scalar arithmetic.
 LONGEST_UNROLLED = 8
 
-Edges = list[tuple[bool, bool]]
+type Edges = list[tuple[bool, bool]]
 
 
 class Transform(Protocol):

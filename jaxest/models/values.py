@@ -102,7 +102,7 @@ def _read(value: Any, block: Block | None, what: str, leading: tuple[int, ...]) 
         array = jnp.asarray(value) if is_traced(value) else np.asarray(value)
         if array.dtype.kind not in "biuf":
             raise TypeError
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ModelError(f"{what} must be a real number or array, not {value!r}.") from None
     if array.shape not in (shape, leading + shape):
         each = f", or {leading + shape} for one value a dataset" if leading else ""

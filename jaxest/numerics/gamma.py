@@ -14,8 +14,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxest.numerics.elementary import log, log1p
-
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 # From here up, the series below are good to 1e-15.
 _SERIES_START = 8.0
@@ -85,10 +83,10 @@ def lgamma(x: ArrayLike) -> Array:
     at = _reduce(x)
     inverse = 1.0 / at.shifted
     series = inverse * polynomial(_STIRLING_SERIES, inverse * inverse) + (HALF_LOG_TWO_PI - 0.5)
-    stirling = (at.shifted - 0.5) * (log(at.shifted) - 1.0) + series
+    stirling = (at.shifted - 0.5) * (jnp.log(at.shifted) - 1.0) + series
     # The reflection's sine goes into the logarithm that the recurrence needs anyway.
     divisor = jnp.where(at.negative, _sine(jnp.abs(at.fraction)) * (1.0 / at.product), at.product)
-    value = jnp.where(at.negative, -stirling, stirling) - log(divisor)
+    value = jnp.where(at.negative, -stirling, stirling) - jnp.log(divisor)
     return jnp.where((x == 1) | (x == 2), 0.0, value)
 
 
@@ -100,7 +98,7 @@ def digamma(x: ArrayLike) -> Array:
     at = _reduce(x)
     inverse = 1.0 / at.shifted
     series = inverse * (0.5 + inverse * polynomial(_DIGAMMA_SERIES, inverse * inverse))
-    value = log(at.shifted) - series - at.slope * (1.0 / at.product)
+    value = jnp.log(at.shifted) - series - at.slope * (1.0 / at.product)
     cotangent = math.pi * _sine(0.5 - jnp.abs(at.fraction)) * (1.0 / _sine(at.fraction))
     value = jnp.where(at.negative, value - cotangent, value)
     return jnp.where(at.fraction == 0, jnp.nan, value)
@@ -132,7 +130,7 @@ def stirling_error(x: Array) -> Array:
     """lgamma(x) - ((x - 1/2) log x - x + log(2 pi) / 2) for x > 0, without the cancellation."""
     large = x >= _LARGE
     low = jnp.where(large, 1.0, x)
-    difference = lgamma(low) - ((low - 0.5) * log(low) - low + HALF_LOG_TWO_PI)
+    difference = lgamma(low) - ((low - 0.5) * jnp.log(low) - low + HALF_LOG_TWO_PI)
     return jnp.where(large, _stirling_tail(jnp.where(large, x, _LARGE)), difference)
 
 
@@ -148,7 +146,7 @@ def betaln(a: ArrayLike, b: ArrayLike) -> Array:
     high = jnp.where(large, high, _LARGE)
     step = jnp.where(large, low, 0.0)
     # lgamma(high + step) - lgamma(high), with the large parts cancelled by hand.
-    rise = (high + step - 0.5) * log1p(step / high) + step * (log(high) - 1.0)
+    rise = (high + step - 0.5) * jnp.log1p(step / high) + step * (jnp.log(high) - 1.0)
     rise += _stirling_tail(high + step) - _stirling_tail(high)
     rise = jnp.where(high == jnp.inf, jnp.where(step > 0, jnp.inf, -jnp.inf), rise)
     of_low = jnp.where(ordered, of_a, of_b)

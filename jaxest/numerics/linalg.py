@@ -1,6 +1,6 @@
 """Symmetric matrices, by elimination in plain array arithmetic.
 
-LAPACK is slow on a batch of tiny matrices, and its batched calls can deadlock in JAX 0.10.
+LAPACK is slow on a batch of tiny matrices.
 """
 
 import functools

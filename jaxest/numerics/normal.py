@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxest.numerics.elementary import log1p
 from jaxest.numerics.gamma import HALF_LOG_TWO_PI, polynomial
 
 # (t + 4) (h(-t) - t) for t >= 0, in powers of (t - 4) / (t + 4), good to 5e-16: mpmath's
@@ -62,7 +61,7 @@ def log_ndtr(x: ArrayLike) -> Array:
     """The logarithm of the standard normal cdf."""
     x = jnp.asarray(x, jnp.float64)
     excess, log_density, tail = _tail(x)
-    logarithm = log1p(jnp.where(x > 0, -tail, excess - x - 1.0))
+    logarithm = jnp.log1p(jnp.where(x > 0, -tail, excess - x - 1.0))
     return jnp.where(x > 0, logarithm, log_density - logarithm)
 
 

@@ -10,8 +10,6 @@ from jax import Array, lax
 from jax.custom_derivatives import SymbolicZero
 from jax.typing import ArrayLike
 
-from jaxest.numerics.elementary import log, log1p
-
 
 def _times_log(logarithm: Callable[[Array], Array], pole: float, x: Any, y: Any) -> Array:
     x, y = jnp.asarray(x, jnp.float64), jnp.asarray(y, jnp.float64)
@@ -25,13 +23,13 @@ def _times_log(logarithm: Callable[[Array], Array], pole: float, x: Any, y: Any)
 @jax.jit
 def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
     """x log y, and zero where x is zero. At (0, 0) all derivatives are zero."""
-    return _times_log(log, 0.0, x, y)
+    return _times_log(jnp.log, 0.0, x, y)
 
 
 @jax.jit
 def xlog1py(x: ArrayLike, y: ArrayLike) -> Array:
     """x log(1 + y), and zero where x is zero. At (0, -1) all derivatives are zero."""
-    return _times_log(log1p, -1.0, x, y)
+    return _times_log(jnp.log1p, -1.0, x, y)
 
 
 def power(x: ArrayLike, y: ArrayLike) -> Array:
@@ -54,7 +52,7 @@ def _regular(x: Array) -> tuple[Array, Array]:
 def _power(x: Array, y: Array) -> Array:
     regular, base = _regular(x)
     edge = jnp.where(x == 0, -jnp.inf, jnp.abs(x))
-    exponent = y * jnp.where(regular, log(jnp.abs(base)), edge)
+    exponent = y * jnp.where(regular, jnp.log(jnp.abs(base)), edge)
     size = jnp.where((y == 0) | (x == 1) | ((x == -1) & jnp.isinf(y)), 1.0, jnp.exp(exponent))
     whole = y == jnp.floor(y)
     # 10.0 ** 2.0 must be 100, since it may be compared or floored.
@@ -75,5 +73,7 @@ def _power_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple
         at_zero = (y == 1) + zero * (2.0 * (y == 2) + zero * (3.0 * (y == 3)))
         changes.append(tangents[0] * jnp.where(regular, y * value * (1.0 / base), at_zero))
     if not isinstance(tangents[1], SymbolicZero):
-        changes.append(tangents[1] * (value * (log(jnp.abs(base)) + jnp.where(x < 0, jnp.nan, 0))))
+        changes.append(
+            tangents[1] * (value * (jnp.log(jnp.abs(base)) + jnp.where(x < 0, jnp.nan, 0)))
+        )
     return value, sum(changes[1:], changes[0])

@@ -29,7 +29,7 @@ _EMPTY = 1e-30
 # A local maximum this far above a neighbour may be the foot of a peak that no node has reached.
 _PEAK = 4.0
 
-Function = Callable[[Array], Array]
+type Function = Callable[[Array], Array]
 
 
 class Rule(NamedTuple):

@@ -10,7 +10,7 @@ import itertools
 from dataclasses import dataclass
 from typing import Any
 
-Powers = tuple[int, ...]  # a monomial: the power of each variable
+type Powers = tuple[int, ...]  # a monomial: the power of each variable
 
 
 def monomials(variables: int, order: int) -> list[Powers]:

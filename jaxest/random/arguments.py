@@ -13,7 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxest.errors import ModelError, require_float64
 
-Shape = int | Sequence[int]
+type Shape = int | Sequence[int]
 
 # Counts are carried in float64, which holds every whole number up to 9e15.
 LARGEST_COUNT = 1e15

@@ -4,7 +4,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-from jaxest.numerics.elementary import log
 from jaxest.random.arguments import POSITIVE, Shape, checked, output_type
 from jaxest.random.gamma_draws import gamma_factors
 from jaxest.random.philox import Stream, bits_for, seed_of, to_normal
@@ -64,7 +63,7 @@ def _gamma(key: Array, a: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Ar
 @compiled
 def _loggamma(key: Array, a: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     body, power = gamma_factors(seed_of(key), a, shape)
-    return (log(body) + power).astype(dtype)
+    return (jnp.log(body) + power).astype(dtype)
 
 
 @compiled

@@ -9,7 +9,6 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxest.numerics.elementary import log, log1p
 from jaxest.random.philox import Stream, bits_for, to_uniform
 from jaxest.random.rejection import Method, first_accepted
 
@@ -39,7 +38,9 @@ def binomial_kernel(size: int, seeds: Array, n: Array, p: Array) -> Array:
 
     def invert(uniform: Array) -> Array:
         odds = p / (1 - p)
-        count = _invert(uniform, jnp.exp(n * log1p(-p)), lambda k: (n - (k - 1)) * odds * (1 / k))
+        count = _invert(
+            uniform, jnp.exp(n * jnp.log1p(-p)), lambda k: (n - (k - 1)) * odds * (1 / k)
+        )
         return jnp.minimum(count, n)
 
     return _by_regime(size, seeds, n * p, invert, _propose_binomial, (n, 1e3), (p, 0.5))
@@ -105,7 +106,7 @@ def _poisson_exponent(k: Array, mean: Array) -> Array:
     remainder = series * inverse
     for small, exact in _STIRLING_REMAINDERS.items():
         remainder = jnp.where(y == small, exact, remainder)
-    return (y - mean) - k * log1p((y - mean) / mean) - remainder
+    return (y - mean) - k * jnp.log1p((y - mean) / mean) - remainder
 
 
 def poisson_mass(k: Array, rate: Array) -> tuple[Array, Array]:
@@ -124,13 +125,13 @@ def binomial_mass(k: Array, n: Array, p: Array) -> tuple[Array, Array]:
 def _propose_poisson(position: Array, height: Array, rate: Array) -> Array:
     k, hat = candidate(position, rate, 0.0)
     exponent, divisor = poisson_mass(k, rate)
-    return jnp.where((k >= 0) & (log(height * hat * divisor) < exponent), k, jnp.nan)
+    return jnp.where((k >= 0) & (jnp.log(height * hat * divisor) < exponent), k, jnp.nan)
 
 
 def _propose_binomial(position: Array, height: Array, n: Array, p: Array) -> Array:
     k, hat = candidate(position, n * p, p)
     exponent, divisor = binomial_mass(k, n, p)
-    return jnp.where((k >= 0) & (k <= n) & (log(height * hat * divisor) < exponent), k, jnp.nan)
+    return jnp.where((k >= 0) & (k <= n) & (jnp.log(height * hat * divisor) < exponent), k, jnp.nan)
 
 
 def _two_uniforms(bits: Array, more_bits: Array) -> tuple[Array, Array]:

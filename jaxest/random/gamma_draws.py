@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxest.numerics.elementary import log, log1p
 from jaxest.random.arguments import POSITIVE
 from jaxest.random.philox import Stream, bits_for, to_normal, to_uniform
 from jaxest.random.rejection import Method, draw_pooled, first_accepted
@@ -34,7 +33,7 @@ def _kernel(size: int, seeds: Array, a: Array) -> tuple[Array, Array]:
     def power() -> Array:
         uniform = to_uniform(bits_for(seeds, (size,), Stream.SMALL_SHAPE)[0])
         # Kept finite, since beta takes a difference of two powers.
-        return log(uniform) * jnp.where(small, 1 / jnp.maximum(a, 1e-300), 0.0)
+        return jnp.log(uniform) * jnp.where(small, 1 / jnp.maximum(a, 1e-300), 0.0)
 
     return body, lax.cond(small.any(), power, lambda: jnp.zeros_like(body))
 
@@ -43,7 +42,7 @@ def _noise(bits: Array, more_bits: Array) -> tuple[Array, Array]:
     """A normal and the logarithm of a uniform, from 52 + 40 and 36 of the 128 bits."""
     normal = to_normal(bits, more_bits & np.uint64(2**64 - 2**24))
     rest = (more_bits << np.uint64(40)) | ((bits << np.uint64(52)) >> np.uint64(24))
-    return normal, log(to_uniform(rest))
+    return normal, jnp.log(to_uniform(rest))
 
 
 def _propose(normal: Array, log_uniform: Array, a: Array) -> Array:
@@ -52,7 +51,7 @@ def _propose(normal: Array, log_uniform: Array, a: Array) -> Array:
     d = jnp.where(POSITIVE.holds(a), jnp.where(a < 1, a + 1, a), 1.0) - 1 / 3
     t = normal * (1 / jnp.sqrt(9 * d))
     # The usual d (1 - v + log v) loses digits in proportion to d; this form, to its root.
-    log_ratio = 0.5 * normal**2 + d * (3 * (log1p(t) - t) - t * t * (3 + t))
+    log_ratio = 0.5 * normal**2 + d * (3 * (jnp.log1p(t) - t) - t * t * (3 + t))
     return jnp.where(log_uniform < log_ratio, d * (1 + t) ** 3, jnp.nan)
 
 
@@ -72,7 +71,7 @@ def _factors_jvp(
 @jax.custom_jvp
 def _log_slope(a: Array, body: Array, power: Array) -> Array:
     """d log x / da with the draw's quantile held fixed (implicit reparameterisation)."""
-    x, log_x = body * jnp.exp(power), log(body) + power
+    x, log_x = body * jnp.exp(power), jnp.log(body) + power
     tiny, large = log_x < _LOG_TINY_DRAW, a > _LARGE_SHAPE
     skip = tiny | large | jnp.isnan(x)
     usual = lax.random_gamma_grad(jnp.where(skip, 1.0, a), jnp.where(skip, 1.0, x))

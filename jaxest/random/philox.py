@@ -13,8 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxest.numerics.elementary import log
-
 _ROUNDS = 10
 _MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
 _KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
@@ -76,7 +74,7 @@ def to_normal(radius_bits: Array, angle_bits: Array) -> Array:
     series = square * _SINE_SERIES[0] + _SINE_SERIES[1]
     for coefficient in _SINE_SERIES[2:]:
         series = square * series + coefficient
-    return jnp.sqrt(-2.0 * log(to_uniform(radius_bits))) * (angle * series)
+    return jnp.sqrt(-2.0 * jnp.log(to_uniform(radius_bits))) * (angle * series)
 
 
 def bits_for(seed: Array, shape: tuple[int, ...], stream: Stream) -> tuple[Array, Array]:

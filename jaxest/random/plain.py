@@ -8,7 +8,6 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxest.errors import ModelError
-from jaxest.numerics.elementary import log
 from jaxest.random.arguments import FINITE, PROBABILITY, Shape, checked, marked, output_type
 from jaxest.random.philox import Stream, bits_for, seed_of, to_normal, to_uniform
 
@@ -71,7 +70,7 @@ def _normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 @compiled
 def _exponential(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    return -log(_unit(key, shape)).astype(dtype)
+    return -jnp.log(_unit(key, shape)).astype(dtype)
 
 
 @functools.partial(jax.jit, static_argnames="shape")

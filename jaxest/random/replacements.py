@@ -1,11 +1,11 @@
 """Exact stand-ins for the `jax.random` calls that a simulator's jaxpr cannot be trusted with.
 
 `jax.random.poisson` computes in float32, so its law is wrong from rates of about 1e5. It leaves
-one `jit` equation, whose body is a single primitive in newer JAX and two loops in older JAX.
+one `jit` equation, whose body ends in the sampler's primitive.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,22 +17,18 @@ from jaxest.random.discrete import poisson_counts
 
 _JAX_FOLDER = os.path.dirname(jax.__file__) + os.sep
 _MOVES = {"broadcast_in_dim", "transpose"}
-_KEEPS_LAYOUT = {"convert_element_type", "eq"}
+_KEEPS_LAYOUT = {"convert_element_type"}
 
 
 def replacement(equation: JaxprEqn) -> Callable[..., Array] | None:
-    """A function of the equation's operands that gives exact draws in its place, if it has one.
-
-    The result has the shape and type of the equation's one output. Older JAX rounds the rate to
-    float32 just before the equation, so give it the operands as they were before any such rounding.
-    """
+    """A function of the equation's operands that gives exact draws in its place, if it has one."""
     if equation.primitive.name != "jit" or (len(equation.invars), len(equation.outvars)) != (2, 1):
         return None
-    name, body = equation.params["name"], equation.params["jaxpr"].jaxpr
+    name, body = equation.params["name"], equation.params["jaxpr"]
     source = body.debug_info.func_src_info or ""
-    if name not in _BUILDERS or not source.startswith(f"{name} at {_JAX_FOLDER}"):
+    if name != "_poisson" or not source.startswith(f"{name} at {_JAX_FOLDER}"):
         return None
-    return _BUILDERS[name](body)
+    return _poisson(body)
 
 
 def _poisson(body: Jaxpr) -> Callable[..., Array] | None:
@@ -40,16 +36,9 @@ def _poisson(body: Jaxpr) -> Callable[..., Array] | None:
     key, rate = body.invars
     last = body.eqns[-1]
     result: Any = body.outvars[0].aval
-    if last.primitive.name == "random_poisson":
-        lay_keys, lay_rates = (
-            _layout(body, key, last.invars[0]),
-            _layout(body, rate, last.invars[1]),
-        )
-    elif last.primitive.name == "select_n":
-        # The body ends by testing the rate for zero, in the layout of the result.
-        lay_keys, lay_rates = _key_layout(body, result.shape), _layout(body, rate, last.invars[0])
-    else:
+    if last.primitive.name != "random_poisson":
         return None
+    lay_keys, lay_rates = _layout(body, key, last.invars[0]), _layout(body, rate, last.invars[1])
     if lay_keys is None or lay_rates is None:
         return None
 
@@ -84,24 +73,3 @@ def _layout(body: Jaxpr, source: Any, target: Any) -> Callable[[Array], Array] |
         return value
 
     return lay_out
-
-
-def _key_layout(body: Jaxpr, shape: tuple[int, ...]) -> Callable[[Array], Array] | None:
-    """Keys for the mapped axes, which are those before the axes that one key draws bits for."""
-    bits = next((e for e in _all_equations(body) if e.primitive.name == "random_bits"), None)
-    if bits is None:
-        return None
-    mapped = shape[: len(shape) - len(bits.params["shape"])]
-    keys: Any = body.invars[0].aval
-    return (lambda key: jnp.broadcast_to(key, mapped)) if keys.shape in ((), mapped) else None
-
-
-def _all_equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    for equation in jaxpr.eqns:
-        yield equation
-        for name in ("jaxpr", "body_jaxpr"):
-            if name in equation.params:
-                yield from _all_equations(equation.params[name].jaxpr)
-
-
-_BUILDERS = {"_poisson": _poisson}

@@ -3,16 +3,15 @@
 import re
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import matplotlib
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.font_manager import FontProperties
 
 from jaxest.errors import ModelError
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-else:
-    Axes = Any
 
 # Okabe and Ito's palette, with wine and grey for its yellow and black. Lines differ in their
 # markers or dashes too, so that they survive printing in grey.
@@ -37,13 +36,9 @@ _UNBROKEN = "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"
 
 def axes_for(ax: Axes | None) -> Axes:
     """The axes given, or those of a new figure."""
-    import matplotlib.axes
-
     if ax is None:
-        import matplotlib.pyplot as plt
-
         return plt.subplots(figsize=SIZE, layout="constrained")[1]
-    if not isinstance(ax, matplotlib.axes.Axes):
+    if not isinstance(ax, Axes):
         raise ModelError(
             f"ax must be one matplotlib Axes, such as axes[0], not a {type(ax).__name__}."
         )
@@ -52,15 +47,11 @@ def axes_for(ax: Axes | None) -> Axes:
 
 def ink() -> Any:
     """The colour of what theory says: that of the text, so that it shows on any background."""
-    import matplotlib
-
     return matplotlib.rcParams["text.color"]
 
 
 def literal(text: str) -> str:
     """Text that matplotlib shows as it is, and leaves in a legend."""
-    import matplotlib
-
     text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f]", " ", text)
     # Escaped, where parse_math=False would also stop the maths in a label that the user sets later.
     text = text.replace("$", r"\$") if matplotlib.rcParams["text.parse_math"] else text
@@ -157,8 +148,6 @@ def _write_legend(ax: Axes, width: float, top: float, above: bool) -> float:
 
 
 def _points(size: float | str) -> float:
-    from matplotlib.font_manager import FontProperties
-
     return FontProperties(size=size).get_size_in_points()
 
 

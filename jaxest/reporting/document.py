@@ -7,6 +7,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+lazy import jinja2
+
 from jaxest.errors import ModelError
 from jaxest.estimators.readings import STATUSES, USABLE
 from jaxest.reporting import choices
@@ -41,8 +43,6 @@ def report(study: Study, path: str | os.PathLike[str], *, title: str = "Monte Ca
     Returns:
         The path of the file.
     """
-    import jinja2
-
     choices.require_study(study)
     if not isinstance(path, str | os.PathLike):
         raise ModelError(f'path must name a file, such as "report.html", not {path!r}.')

@@ -9,9 +9,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import matplotlib.style
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from jaxest.reporting import choices, plot
-from jaxest.reporting.canvas import MOST_LINES, SIZE, Axes
+from jaxest.reporting.canvas import MOST_LINES, SIZE
 from jaxest.studies import Study
 from jaxest.studies.outcomes import CellResult
 from jaxest.studies.verdicts import NO, UNDECIDED
@@ -21,7 +24,7 @@ MOST_PLOTS, _MOST_TARGETS, _MOST_ESTIMATORS, _MOST_SIZES, _MOST_AXES = 48, 6, 3,
 # For the clouds of points, which alone are not vector graphics.
 _DPI = 130
 
-Drawing = tuple[str, Callable[..., Axes]]
+type Drawing = tuple[str, Callable[..., Axes]]
 
 
 class Image(NamedTuple):
@@ -190,9 +193,6 @@ def _of_statistics(study: Study, focus: CellResult, axes: Sequence[Any]) -> Iter
 
 def _image(caption: str, draw: Callable[..., Axes]) -> Image:
     """Draw with no display, and in the same style whatever the user's own."""
-    import matplotlib.style
-    from matplotlib.figure import Figure
-
     # Text stays text, which is small, and which the browser has a font for in any script.
     settings = {"svg.fonttype": "none", "svg.hashsalt": "jaxest"}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():

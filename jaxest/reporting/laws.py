@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from scipy.special import betaincinv, expit, logit, ndtri
 
 from jaxest.errors import ModelError
 from jaxest.reporting import choices
 from jaxest.reporting.canvas import (
     COLOURS,
     MARKERS,
-    Axes,
     axes_for,
     finish,
     ink,
@@ -121,8 +122,6 @@ def qq(
         by: As in `standardised`; or "estimate", for the estimates as they are.
         statistic: The name of one of the study's statistics, to show in place of an estimate.
     """
-    from scipy.special import betaincinv, expit, logit
-
     quantile, name = _read_law(law)
     about_estimates = any(option is not None for option in (target, estimator, by))
     if not isinstance(study, Study):
@@ -165,8 +164,6 @@ def qq(
 
 def _read_law(law: Any) -> tuple[Callable[[np.ndarray], np.ndarray], str]:
     """A law's quantile function and its name."""
-    from scipy.special import ndtri
-
     if law is None:
         return ndtri, "the standard normal law"
     quantile = getattr(law, "ppf", None) or getattr(law, "icdf", None)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from jaxest.errors import ModelError
 from jaxest.inference.profiles import Profile
 from jaxest.inference.regions import Region
-from jaxest.reporting.canvas import COLOURS, Axes, axes_for, finish, ink, padded, view
+from jaxest.reporting.canvas import COLOURS, axes_for, finish, ink, padded, view
 from jaxest.studies.outcomes import choose
 from jaxest.tables import format_number
 

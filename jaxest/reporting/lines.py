@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, NullLocator
 
 from jaxest.errors import ModelError
 from jaxest.reporting import choices
-from jaxest.reporting.canvas import COLOURS, MARKERS, MOST_LINES, Axes, ink, literal
+from jaxest.reporting.canvas import COLOURS, MARKERS, MOST_LINES, ink, literal
 from jaxest.studies import Study
 from jaxest.studies.measures import Figure
 from jaxest.studies.outcomes import CellResult, choose
@@ -202,8 +204,6 @@ def _labels(ax: Axes) -> list[str]:
 
 def _mark_axis(ax: Axes, chart: Chart) -> None:
     """Ticks at the values that were studied, on the scale that spaces them most evenly."""
-    from matplotlib.ticker import NullLocator
-
     x = np.array(list(chart.places.values()), float)
     words = [literal(choices.show(value)) for value in chart.places]
     if not chart.joined:
@@ -229,8 +229,6 @@ def _mark_axis(ax: Axes, chart: Chart) -> None:
 
 def plain_log_ticks(axis: Any, ratio: float) -> None:
     """Ticks such as 0.2, 0.5, 1 on a logarithmic axis whose ends have this ratio."""
-    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
-
     steps = LogLocator(subs=(1,) if ratio > DECADES_RATIO else (1, 2, 5))
     axis.set_major_locator(steps if ratio > _WIDE_RATIO else MaxNLocator(5))
     axis.set_major_formatter("{x:,.7g}")

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
 from jaxest.errors import ModelError
 from jaxest.reporting import choices
-from jaxest.reporting.canvas import COLOURS, Axes, axes_for, finish, ink, padded, view
+from jaxest.reporting.canvas import COLOURS, axes_for, finish, ink, padded, view
 from jaxest.studies import Study
 from jaxest.studies.measures import Draws
 from jaxest.studies.outcomes import choose
@@ -105,8 +107,6 @@ def _origin(draws: Draws) -> float:
 
 def _draw_cloud(ax: Axes, points: np.ndarray, views: Any) -> np.ndarray:
     """Draw the points [2, count] that are in view, and return them."""
-    from matplotlib.colors import LinearSegmentedColormap, PowerNorm
-
     low, high = np.array(views).T[:, :, None]
     seen = points[:, ((low <= points) & (points <= high)).all(axis=0)]
     count = seen.shape[1]

@@ -11,7 +11,7 @@ from jaxest.reporting import choices
 from jaxest.studies import Study
 from jaxest.studies.outcomes import CellResult, choose
 
-By = str | Callable[[np.ndarray, Any, int], Any] | None
+type By = str | Callable[[np.ndarray, Any, int], Any] | None
 
 _SCALES = {
     "bound": "error / √(Cramér-Rao bound)",

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.ticker import PercentFormatter
 
 from jaxest.errors import ModelError
 from jaxest.reporting import choices
-from jaxest.reporting.canvas import Axes, axes_for, finish, ink
+from jaxest.reporting.canvas import axes_for, finish, ink
 from jaxest.reporting.lines import (
     DECADES_RATIO,
     Chart,
@@ -20,7 +22,7 @@ from jaxest.studies import Study
 from jaxest.studies.measures import Figure, mean_of
 from jaxest.studies.outcomes import CellResult, choose
 
-Estimators = str | Sequence[str] | None
+type Estimators = str | Sequence[str] | None
 
 # More lines than this seldom leave a corner free.
 _MOST_BESIDE_LEGEND = 2
@@ -207,8 +209,6 @@ def _reference(ax: Axes, height: float, label: str) -> None:
 
 
 def _in_percent(ax: Axes) -> None:
-    from matplotlib.ticker import PercentFormatter
-
     symbol = PercentFormatter().symbol  # Escaped if the user's ticks go through TeX.
 
     def label(share: float, _: Any) -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.parquet as pq
 
 from jaxest.estimators.readings import STATUSES
 from jaxest.studies.cells import Cell
@@ -52,9 +54,6 @@ def write_atomically(path: Path, content: Any, scratch: Path, *, durable: bool) 
 
 def write_block(folder: Path, scratch: Path, cell: Cell, block: Block) -> None:
     """Store a block, with a row for each replicate and columns such as "mle/shape/estimate"."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     count = block.stop - block.start
 
     def text(codes: np.ndarray, options: Any) -> Any:
@@ -93,9 +92,6 @@ def write_block(folder: Path, scratch: Path, cell: Cell, block: Block) -> None:
 
 def read_block(file: BlockFile) -> Block | None:
     """The block in a file, or None if the file is damaged."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     content = file.path.read_bytes()
     if not content or zlib.crc32(content) != file.checksum:
         return None

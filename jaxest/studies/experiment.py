@@ -131,7 +131,7 @@ def _named_arrays(name: str, answer: Any) -> dict[str, Array]:
         return {label: array for part in parts for label, array in part.items()}
     try:
         array = namespace(*jax.tree.leaves(answer)).asarray(answer)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = None
     if array is None or array.dtype.kind not in "biuf":
         raise ModelError(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxest.estimators.readings import STATUSES
 from jaxest.studies.labels import Labels
@@ -24,8 +25,6 @@ def _spread_out(figures: Mapping[str, Any]) -> dict[str, Any]:
 
 def frame(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> Any:
     """A frame of rows. `columns` are for the case that there are none."""
-    import pandas as pd
-
     rows = [_spread_out(row) for row in rows]
     return pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(columns))
 
@@ -94,8 +93,6 @@ def estimates_frame(
     results: Sequence[CellResult], labels: Labels, estimator: str | None, target: str | None
 ) -> Any:
     """A row for each replicate, estimator and target. Names are categories, which take no room."""
-    import pandas as pd
-
     protocol, pieces = results[0].protocol, []
     estimators = list(protocol.estimators)
     for result, name in itertools.product(results, [estimator] if estimator else estimators):

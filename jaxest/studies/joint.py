@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import chdtr
 
 from jaxest.studies.measures import NAN, Draws, Figure, kolmogorov, pieces, select
 
@@ -25,8 +26,6 @@ class Joint(NamedTuple):
 
 def measure_jointly(draws: list[Draws], bound: np.ndarray, bound_mcse: np.ndarray) -> Joint:
     """The joint figures, given the bound [k, k], which may be NaN."""
-    from scipy.special import chdtr
-
     used = np.logical_and.reduce([one.used for one in draws])
     count, k = int(np.count_nonzero(used)), len(draws)
     if count <= k:

@@ -36,9 +36,7 @@ class Job(NamedTuple):
     stop: int
 
 
-def run_locally(
-    experiment: Experiment, jobs: Sequence[Job]
-) -> Generator[tuple[Setup, Block], None, None]:
+def run_locally(experiment: Experiment, jobs: Sequence[Job]) -> Generator[tuple[Setup, Block]]:
     """The jobs' replicates, in blocks of about a second."""
     on_device = default_hardware().wide and not experiment.uses_host
     first = _FIRST_BLOCK_ON_HOST if experiment.uses_host else _FIRST_BLOCK

@@ -35,7 +35,7 @@ class Manifest:
     fingerprints: dict[str, Fingerprint]
     entries: dict[str, Entry]
 
-    def extended(self, entries: list[Entry]) -> "Manifest":
+    def extended(self, entries: list[Entry]) -> Manifest:
         """The manifest with these cells too. A truth keeps the position that it was stored at."""
         merged = dict(self.entries)
         truths = {entry.cell.values: entry.cell.truth for entry in merged.values()}

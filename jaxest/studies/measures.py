@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import ndtr
 
 from jaxest.estimators.readings import USABLE
 from jaxest.models.transforms import wrapped
@@ -196,8 +197,6 @@ def _moments(errors: np.ndarray) -> tuple[Figure, Figure, Figure, Figure, Figure
 
 
 def _distance_from_normal(errors: np.ndarray, mean: float, spread: float) -> float:
-    from scipy.special import ndtr
-
     if not 0 < spread < math.inf:
         return NAN
     return kolmogorov(errors, lambda piece: ndtr((piece - mean) / spread))

@@ -36,7 +36,7 @@ class Block:
     columns: dict[Key, np.ndarray] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
 
-    def absorb(self, part: "Block") -> None:
+    def absorb(self, part: Block) -> None:
         """Copy in what a smaller block has of this one's replicates, which start at 0."""
         count = max(min(part.stop, self.stop) - part.start, 0)
         for key, column in part.columns.items():

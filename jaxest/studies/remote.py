@@ -4,7 +4,9 @@ The code travels as bytes that a worker opens only after importing jaxest, so th
 stay float64. A worker keeps what it has opened, and with it what it has compiled.
 """
 
+import copyreg
 import functools
+import operator
 import os
 import threading
 import warnings
@@ -13,10 +15,13 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Future
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
+from types import LazyImportType
 from typing import Any
 
 import jax
+lazy import cloudpickle
 
+from jaxest.engine.fingerprints import imported
 from jaxest.errors import ModelError
 from jaxest.models.design import Settings
 from jaxest.studies.cells import Setup
@@ -32,17 +37,19 @@ _SMALLEST_TASK, _SMALLEST_TASK_ON_HOST, _LARGEST_TASK = 512, 32, 2**17
 _MOST_WAITING, _MOST_BYTES_WAITING = 1024, 2**28
 
 _opening = threading.Lock()
-# The process that has run JAX in order to submit tasks. A fork inherits its number.
-_submitter: list[int] = []
+# A fork inherits this number, and may inherit a JAX that has started, but without its threads.
+_IMPORTER = os.getpid()
+
+# A function takes its globals along, and one may be a `lazy import` that is still to run.
+copyreg.pickle(LazyImportType, lambda name: (operator.getitem, ([imported(name)], 0)))
 
 
 def run_remotely(
     executor: Any, experiment: Experiment, jobs: Sequence[Job]
-) -> Generator[tuple[Setup, Block], None, None]:
+) -> Generator[tuple[Setup, Block]]:
     """The jobs' replicates, in blocks as they arrive. Those that workers lose are computed here."""
     if not jobs:
         return
-    _submitter[:] = [os.getpid()]
     code, pack = _pack(experiment), functools.cache(lambda i: _pack_setup(jobs[i].setup))
     smallest = _SMALLEST_TASK_ON_HOST if experiment.uses_host else _SMALLEST_TASK
     size = min(max(sum(job.stop - job.start for job in jobs) // _TASKS, smallest), _LARGEST_TASK)
@@ -93,8 +100,6 @@ def _is_a_lost_worker(error: Exception) -> bool:
 
 
 def _pack(value: Any) -> bytes:
-    import cloudpickle
-
     try:
         return bytes(cloudpickle.dumps(value))
     except Exception as error:
@@ -123,16 +128,14 @@ def _pack_setup(setup: Setup) -> bytes:
 
 @functools.lru_cache(maxsize=64)
 def _unpack(packed: bytes) -> Any:
-    import cloudpickle
-
     return cloudpickle.loads(packed)
 
 
 def compute_block(code: bytes, setup: bytes, start: int, stop: int) -> Block:
     """What a worker runs."""
-    if _submitter and _submitter != [os.getpid()]:
+    if os.getpid() != _IMPORTER:
         raise ModelError(
-            "the executor's workers were forked from a process that runs JAX, where they would "
+            "the executor's workers were forked from a process that has JAX, and they could "
             'hang. Use ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")).'
         )
     jax.config.update("jax_enable_x64", True)

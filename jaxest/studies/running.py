@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
+lazy from tqdm import tqdm
+
 from jaxest.engine.plans import require_memory
 from jaxest.errors import ModelError, require_float64
 from jaxest.models import Data, Model
@@ -146,8 +148,6 @@ def _progress(total: int, done: int, wanted: bool | None) -> Iterator[Callable[[
     if not (watched if wanted is None else wanted):
         yield lambda _: None
         return
-    from tqdm import tqdm
-
     delay = 0 if wanted else _QUIET_SECONDS
     options = {"unit": " replicates", "unit_scale": True, "leave": False}
     with tqdm(total=total, initial=done, delay=delay, **options) as bar:

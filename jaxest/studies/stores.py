@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+lazy import filelock
+
 from jaxest.errors import DataError, ModelError
 from jaxest.studies import manifests
 from jaxest.studies.blockfiles import (
@@ -85,8 +87,6 @@ class Store:
 @contextmanager
 def opened(path: Any) -> Iterator[Store]:
     """The store in a folder, locked until the end. The system frees the lock of a dead process."""
-    import filelock
-
     folder = _folder(path)
     if folder.exists() and not folder.is_dir():
         raise DataError(f"store={str(folder)!r} is a file, but a store is a folder.")

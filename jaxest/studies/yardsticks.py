@@ -70,7 +70,7 @@ def _bound(experiment: Experiment, setup: Setup) -> tuple[Bound, int]:
 def _has_identical_rows(model: Model, design: Design) -> bool:
     try:
         return dependence_of(model, design, BLOCK_ROWS).identical
-    except (DataError, ModelError):
+    except DataError, ModelError:
         return False
 
 

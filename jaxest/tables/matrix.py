@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy import pandas as pd
 
 from jaxest.tables.names import Names, suggest
 from jaxest.tables.summary import Summary, Table
@@ -39,7 +40,7 @@ class Matrix:
         return (self.values, self.mcse), self.names
 
     @classmethod
-    def tree_unflatten(cls, names: Names, leaves: tuple[Any, Any]) -> "Matrix":
+    def tree_unflatten(cls, names: Names, leaves: tuple[Any, Any]) -> Matrix:
         """Rebuild without checks, since JAX passes placeholders as leaves."""
         matrix = object.__new__(cls)
         vars(matrix).update(values=leaves[0], names=names, mcse=leaves[1])
@@ -73,8 +74,6 @@ class Matrix:
 
     def to_frame(self) -> Any:
         """A pandas frame. Leading batch axes become outer levels of the index."""
-        import pandas as pd
-
         names, batch = list(self.names), self.shape[:-2]
         index = pd.MultiIndex.from_product([*map(range, batch), names]) if batch else names
         values = np.array(self.values).reshape(len(index), len(names))

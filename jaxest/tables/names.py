@@ -28,7 +28,7 @@ class Names(tuple[str, ...]):
                 return self.aliases[spelling]
         return None
 
-    def take(self, positions: Iterable[int]) -> "Names":
+    def take(self, positions: Iterable[int]) -> Names:
         """The names at these positions, with their other spellings."""
         moved = {int(old): new for new, old in enumerate(positions)}
         aliases = {alias: moved[old] for alias, old in self.aliases.items() if old in moved}

@@ -66,17 +66,6 @@ FORMULAS = {
 }
 
 
-def far_log_cdf(x):
-    """JAX 0.10's own loses the second derivative in the lower tail, so the series stands in."""
-    far = x < -100
-    t = jnp.where(far, x, -100.0)
-    series = stats.norm.logpdf(t) - jnp.log(-t) + jnp.log1p(-(t**-2) + 3 * t**-4 - 15 * t**-6)
-    return jnp.where(far, series, stats.norm.logcdf(jnp.where(far, 0.0, x)))
-
-
-REFERENCES = FORMULAS | {"probit": lambda a, s, eta, b, o: far_log_cdf(o["y"] * a - eta)}
-
-
 def cases():
     """Coordinates and columns: ordinary ones first, then each with one awkward value."""
     rng = np.random.default_rng(0)
@@ -90,12 +79,12 @@ def cases():
 
 @pytest.mark.parametrize("name", FORMULAS)
 def test_a_kernel_gives_what_jax_gives_or_else_nothing_finite(name):
-    def loglik(p, obs, formulas=FORMULAS):
-        return formulas[name](p["a"], p["s"], obs["x"] @ p["b"], p["b"], obs)
+    def loglik(p, obs):
+        return FORMULAS[name](p["a"], p["s"], obs["x"] @ p["b"], p["b"], obs)
 
     def total(u, columns):
         p = {"a": u[0], "s": jnp.exp(u[1]), "b": u[2:]}
-        return jax.vmap(lambda obs: loglik(p, obs, REFERENCES))(columns).sum()
+        return jax.vmap(loglik, (None, 0))(p, columns).sum()
 
     model = je.Model(loglik, PARAMS)
     layout, (leaves, structure) = layout_of(model), jax.tree.flatten(next(cases())[2])

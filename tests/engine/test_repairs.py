@@ -101,7 +101,7 @@ def test_values_agree_with_jax_on_the_whole_line(name):
     expected = np.asarray(jax.jit(function)(*arguments))
     found = np.asarray(jax.jit(repaired(function))(*arguments))
     if name.startswith("gammainc"):
-        # At a zero or infinite shape JAX's versions disagree with each other, so SciPy decides.
+        # At a zero or infinite shape the value is a convention, and SciPy's decides.
         limit = np.isin(arguments[0], [0, np.inf])
         expected = np.where(limit, getattr(scipy.special, name)(*arguments), expected)
     np.testing.assert_allclose(found, expected, rtol=1e-12)
@@ -133,8 +133,7 @@ def test_jax_still_has_the_names_that_are_recognised(name):
         getattr(jnp if name == "logaddexp" else special, name),
         *[1.0] * (1 if name == "log_ndtr" else 2),
     )
-    inlined = all(repairs.INLINED[step][1] in found for step in ("min", "max", "lt"))
-    assert repairs.FUNCTIONS[name] in found or (name == "betaln" and inlined)
+    assert repairs.FUNCTIONS[name] in found
 
 
 def test_jax_still_has_the_primitives_that_are_recognised():

@@ -19,17 +19,15 @@ PYTHON_BLOCK = re.compile(
 )
 
 
-def read(path):
-    return path.read_text(encoding="utf-8")
-
-
-PAGES = [page for page in [README, *sorted(ROOT.glob("docs/**/*.md"))] if "```py" in read(page)]
+PAGES = [
+    page for page in [README, *sorted(ROOT.glob("docs/**/*.md"))] if "```py" in page.read_text()
+]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 
 
 def script_of(page):
     """The blocks that run, each on the lines that it has in the page, for the tracebacks' sake."""
-    text, script = read(page), ""
+    text, script = page.read_text(), ""
     blocks = list(PYTHON_BLOCK.finditer(text))
     assert len(blocks) == text.count("```py"), "a block is indented, has options or is not closed"
     for block in blocks:
@@ -42,13 +40,13 @@ def script_of(page):
 
 def run(script, folder):
     """What the script prints, in a process and a folder of its own."""
-    (folder / "script.py").write_text(script, encoding="utf-8")
+    (folder / "script.py").write_text(script)
     done = subprocess.run(
         [sys.executable, "script.py"],
         cwd=folder,
-        env=os.environ | {"MPLBACKEND": "agg", "PYTHONUTF8": "1"},
+        env=os.environ | {"MPLBACKEND": "agg"},
         capture_output=True,
-        encoding="utf-8",
+        text=True,
         timeout=600,
     )
     print(done.stdout, done.stderr)
@@ -58,8 +56,8 @@ def run(script, folder):
 
 @pytest.mark.parametrize("path", PAGES + EXAMPLES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_it_runs(path, tmp_path):
-    printed = run(script_of(path) if path in PAGES else read(path), tmp_path)
+    printed = run(script_of(path) if path in PAGES else path.read_text(), tmp_path)
     if path in (README, QUICK_START):
-        shown = read(README).split("```text\n")[1].split("```")[0].splitlines()
+        shown = README.read_text().split("```text\n")[1].split("```")[0].splitlines()
         lines = [line.rstrip() for line in printed.splitlines()]
         assert [line for line in shown if line not in ["...", *lines]] == []

@@ -1,12 +1,11 @@
-"""Logarithms and small-matrix algebra, against mpmath and LAPACK."""
+"""`logaddexp` and small-matrix algebra, against mpmath and LAPACK."""
 
 import jax
 import mpmath
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
-from jaxest.numerics import elementary
 from jaxest.numerics.linalg import conjugate, inverse_root
 from jaxest.numerics.shares import logaddexp
 
@@ -17,23 +16,6 @@ EDGES = np.array([0.0, -1.0, -2.0, np.inf, -np.inf, np.nan])
 def exactly(function, points):
     with mpmath.workdps(60):
         return np.array([float(function(mpmath.mpf(x))) for x in points])
-
-
-@pytest.mark.parametrize(
-    ("ours", "name", "points"),
-    [
-        (
-            elementary._own_log,
-            "log",
-            np.r_[10 ** RNG.uniform(-300, 300, 200), RNG.uniform(0.5, 2, 200)],
-        ),
-        (elementary._own_log1p, "log1p", np.r_[10 ** RNG.uniform(-30, 30, 200), -RNG.random(200)]),
-    ],
-)
-def test_logarithms(ours, name, points):
-    assert_allclose(ours(points), exactly(getattr(mpmath, name), points), rtol=5e-16)
-    with np.errstate(all="ignore"):
-        assert_array_equal(ours(EDGES), getattr(np, name)(EDGES))
 
 
 def test_logaddexp_and_its_derivatives_in_both_tails():

@@ -27,7 +27,7 @@ def page(study, tmp_path_factory):
         path = je.report(study, folder / "report.html", title="<i>A</i> & {{ B }}")
         assert (dict(plt.rcParams), plt.get_fignums()) == (settings, figures)
     assert list(folder.iterdir()) == [path]
-    return path.read_text("utf-8")
+    return path.read_text()
 
 
 def test_the_parts_come_in_order_and_nothing_is_loaded(page):
@@ -91,7 +91,7 @@ def test_a_study_of_one_cell_with_no_bound_says_so(study, tmp_path, ax):
     yardstick = Yardstick(cell.yardstick.true, blank, "the support moves.")
     alone = replace(cell.protocol, estimators={"n": "by_n"})
     study = replace(study, cells=(replace(cell, yardstick=yardstick, protocol=alone),))
-    text = text_of(je.report(study, tmp_path / "report.html").read_text("utf-8"))
+    text = text_of(je.report(study, tmp_path / "report.html").read_text())
     assert "There is no bound to judge its efficiency by." in text
     assert "the support moves" in text
     assert "No Cramér-Rao bound: the support moves" in je.plot.mse(study, ax=ax).texts[0].get_text()

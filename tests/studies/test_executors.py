@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import jax.numpy as jnp
@@ -9,7 +11,6 @@ import pandas as pd
 import pytest
 
 import jaxest as je
-from jaxest.studies import remote
 from tests.studies.models import NORMAL, TRUTH
 
 
@@ -89,7 +90,25 @@ def test_an_error_on_a_worker_reaches_the_caller():
         je.study(NORMAL, TRUTH, n=3, estimators=estimators, executor=pool)
 
 
-def test_a_forked_worker_refuses_rather_than_hangs(monkeypatch):
-    monkeypatch.setattr(remote, "_submitter", [os.getppid()])
-    with pytest.raises(je.ModelError, match="spawn"):
-        remote.compute_block(b"", b"", 0, 1)
+DEFAULT_POOL = """
+from concurrent.futures import ProcessPoolExecutor
+import jax.numpy as jnp
+import jaxest as je
+
+jnp.arange(10.0).sum()
+model = je.Model(
+    lambda p, y: -0.5 * (y - p["mu"]) ** 2,
+    {"mu": 0.0},
+    simulate=lambda key, p, design: p["mu"] + je.random.normal(key, (design.n,)),
+)
+if __name__ == "__main__":
+    with ProcessPoolExecutor(1) as pool:
+        je.study(model, {"mu": 0.0}, n=3, replicates=5, executor=pool)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a pool spawns its workers")
+def test_a_forked_worker_refuses_rather_than_hangs(tmp_path):
+    (script := tmp_path / "script.py").write_text(DEFAULT_POOL)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
+    assert 'get_context("spawn")' in done.stderr.splitlines()[-1]

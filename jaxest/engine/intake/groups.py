@@ -96,7 +96,7 @@ class Batch:
             return str(error)
         return None
 
-    def flag(self, suspects: np.ndarray) -> "Batch":
+    def flag(self, suspects: np.ndarray) -> Batch:
         """While the batch is being made, record what is wrong with the datasets in this mask."""
         for i in np.flatnonzero(suspects).tolist():
             if message := self.explain(i):

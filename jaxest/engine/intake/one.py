@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import pandas as pd
 
 from jaxest.engine.columns import Extra, Reading, reading_of, row_count
 from jaxest.errors import DataError, ModelError
@@ -15,7 +16,7 @@ from jaxest.models.model import Model
 from jaxest.models.sample import Sample
 from jaxest.models.source import Source, as_data
 
-Labels = dict[Any, tuple[str, ...]]
+type Labels = dict[Any, tuple[str, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,8 +219,6 @@ def codes_of(labels: Any, title: str) -> Array:
     """Labels of any type as float codes in their sorted order, with NaN where one is missing."""
     if isinstance(labels, jax.core.Tracer):
         return labels
-    import pandas as pd
-
     cells = label_cells(labels)
     try:
         codes, distinct = pd.factorize(cells.ravel(), sort=True)

@@ -26,7 +26,7 @@ class Node:
     """
 
     kind: str
-    operands: tuple["Node", ...]
+    operands: tuple[Node, ...]
     detail: Any
     dtype: np.dtype
     moves: bool
@@ -94,7 +94,7 @@ class Graph:
         """a b, kept as (number x factors that all rows share) x factors of the row."""
         if not (a.moves or b.moves):
             return self._times(a, b)
-        number, shared, own = map(self._times, self.factors(a), self.factors(b))
+        number, shared, own = map(self._times, self.factors(a), self.factors(b), strict=True)
         return self._times(self._times(number, shared), own)
 
     def factors(self, a: Node) -> tuple[Node, Node, Node]:
@@ -104,7 +104,9 @@ class Graph:
         if a.kind == "multiply" and a.moves:
             first, second = sorted(a.operands, key=lambda x: (x.per_row, x.kind != "constant"))
             if first.kind == "constant" or (second.per_row and not first.per_row):
-                number, shared, own = map(self._times, self.factors(first), self.factors(second))
+                number, shared, own = map(
+                    self._times, self.factors(first), self.factors(second), strict=True
+                )
                 return number, shared, own
         return (self.one, self.one, a) if a.per_row else (self.one, a, self.one)
 

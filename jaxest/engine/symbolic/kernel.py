@@ -15,7 +15,6 @@ from jaxest.engine.symbolic.graph import Graph, Node, ancestors
 from jaxest.engine.symbolic.lowering import LARGEST_ARRAY, Lowering, Unsupported
 from jaxest.engine.symbolic.shapes import nodes_of
 from jaxest.models.sample import Sample
-from jaxest.numerics import elementary
 
 # Past these, compiling a sum for each pair of variables costs more than it saves.
 _MOST_VARIABLES = 14
@@ -24,7 +23,7 @@ _MOST_STEPS = 5000
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": lax.add,
     "exp": lax.exp,
-    "log": elementary.log,
+    "log": jnp.log,
     "multiply": lax.mul,
     "nan_or_zero": lambda a: lax.mul(a, 0.0),
     "reciprocal": lambda a: lax.div(1.0, a),
@@ -33,7 +32,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 
 # What `prepare` returns: the weights, then values by the serial number of their node, the covariate
 # matrices [rows, coefficients] with their transposes, and the sums that never change.
-Prepared = tuple[Array, dict[int, Any], dict[int, tuple[Array, Array]], dict[Any, Array]]
+type Prepared = tuple[Array, dict[int, Any], dict[int, tuple[Array, Array]], dict[Any, Array]]
 
 
 class SymbolicKernel:

@@ -12,14 +12,14 @@ from jax import lax
 from jax.extend.core import JaxprEqn
 
 from jaxest.engine.guards import NONLINEAR
-from jaxest.engine.jaxprs import bind, grouped, open_jaxpr, outlines, walk
+from jaxest.engine.jaxprs import bind, grouped, outlines, walk
 from jaxest.engine.repairs import Bounded
 from jaxest.engine.rewrite import repaired, replacement_for
 from jaxest.engine.symbolic import shapes
 from jaxest.engine.symbolic.calls import Call
 from jaxest.engine.symbolic.graph import FLOAT, Graph, Node
 from jaxest.engine.symbolic.shapes import Nodes, each, nodes_of
-from jaxest.numerics import elementary, special
+from jaxest.numerics import special
 
 # Past these sizes, spelling arrays out as scalars costs more to compile than it saves.
 LARGEST_ARRAY = 2048
@@ -160,6 +160,8 @@ class Lowering:
                     return graph.multiply(a, graph.reciprocal(b))
                 case "exp":
                     return graph.exp(a)
+                case "log":
+                    return graph.log(a)
                 case "integer_pow" | "square" if moves:
                     return graph.whole_power(a, equation.params.get("y", 2))
         return self.apply(
@@ -172,8 +174,6 @@ class Lowering:
 
     def _replaced(self, name: str, replacement: Callable[..., Any], *nodes: Node) -> Node:
         graph, a, b = self.graph, nodes[0], nodes[-1]
-        if name == "log":
-            return graph.log(a)
         if name == "pow" and (a.moves or b.moves):
             return self._power(a, b)
         if isinstance(replacement, Bounded):
@@ -181,7 +181,7 @@ class Lowering:
             return graph.add(self._replaced(name, replacement.function, *nodes), penalty)
         if replacement in (special.xlogy, special.xlog1py) and (a.moves or b.moves):
             plain = replacement is special.xlogy
-            product = graph.multiply(a, graph.log(b) if plain else self.apply(elementary.log1p, b))
+            product = graph.multiply(a, graph.log(b) if plain else self.apply(jnp.log1p, b))
             if a.moves:
                 return product
             # 0 log y is 0 unless y is NaN, which the product with zero passes on.
@@ -251,7 +251,7 @@ def _is_plain_gather(equation: JaxprEqn) -> bool:
 
 def _is_ours(jaxpr: Any) -> bool:
     """Whether a jaxpr is one of our special functions, whose arithmetic must stay as it is."""
-    file = open_jaxpr(jaxpr).debug_info.func_filename or ""
+    file = jaxpr.debug_info.func_filename or ""
     return file.startswith(special.__file__.removesuffix("special.py"))
 
 
@@ -259,5 +259,5 @@ def _identity(equation: JaxprEqn, inputs: Hashable) -> Hashable:
     """Equal for two equations only if they apply the same function."""
     inner = equation.params.get("call_jaxpr") or equation.params.get("jaxpr")
     if inner is not None and _is_ours(inner) and equation.primitive.name == "custom_jvp_call":
-        return open_jaxpr(inner).debug_info.func_src_info, inputs, len(equation.outvars)
+        return inner.debug_info.func_src_info, inputs, len(equation.outvars)
     return equation

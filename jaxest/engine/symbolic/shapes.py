@@ -28,7 +28,7 @@ def _broadcast(a: Nodes, shape: Any, broadcast_dimensions: Any, **_: Any) -> Nod
 
 
 def _slice(a: Nodes, start_indices: Any, limit_indices: Any, strides: Any) -> Nodes:
-    slices: Any = map(slice, start_indices, limit_indices, strides or [1] * a.ndim)
+    slices: Any = map(slice, start_indices, limit_indices, strides or [1] * a.ndim, strict=True)
     return a[*slices, ...]
 
 
