@@ -49,7 +49,8 @@ def _propose(normal: Array, log_uniform: Array, a: Array) -> Array:
     """Marsaglia and Tsang (2000) for shape d + 1/3 >= 1: d (1 + t)^3 with t normal, or NaN."""
     # An invalid shape gets a stand-in, or it would be rejected for ever.
     d = jnp.where(POSITIVE.holds(a), jnp.where(a < 1, a + 1, a), 1.0) - 1 / 3
-    t = normal * (1 / jnp.sqrt(9 * d))
+    # Not 1 / sqrt, which XLA vectorises only with AVX-512.
+    t = normal * (jnp.sqrt(d) / d / 3)
     # The usual d (1 - v + log v) loses digits in proportion to d; this form, to its root.
     log_ratio = 0.5 * normal**2 + d * (3 * (jnp.log1p(t) - t) - t * t * (3 + t))
     return jnp.where(log_uniform < log_ratio, d * (1 + t) ** 3, jnp.nan)

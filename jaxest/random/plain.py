@@ -1,10 +1,12 @@
 """Samplers that need no rejection: uniform, normal, exponential and Bernoulli."""
 
 import functools
+import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxest.errors import ModelError
@@ -49,8 +51,14 @@ def bernoulli(key: Array, p: ArrayLike = 0.5, shape: Shape | None = None) -> Arr
     return _bernoulli(key, p, shape)
 
 
+def _filled(shape: tuple[int, ...], key: Array, law: Callable[[Array, Array], Array]) -> Array:
+    """Draws from one flat pass. XLA would loop along a short last axis, and again at each use."""
+    draws = law(*bits_for(seed_of(key), (math.prod(shape),), Stream.PLAIN))
+    return lax.optimization_barrier(draws).reshape(shape)
+
+
 def _unit(key: Array, shape: tuple[int, ...]) -> Array:
-    return to_uniform(bits_for(seed_of(key), shape, Stream.PLAIN)[0])
+    return _filled(shape, key, lambda bits, _: to_uniform(bits))
 
 
 @compiled
@@ -65,7 +73,7 @@ def _uniform(
 
 @compiled
 def _normal(key: Array, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    return to_normal(*bits_for(seed_of(key), shape, Stream.PLAIN)).astype(dtype)
+    return _filled(shape, key, to_normal).astype(dtype)
 
 
 @compiled
